@@ -1,0 +1,1 @@
+"""Named configs, one YAML file each."""

@@ -1,0 +1,1 @@
+"""Solvers of finite MDPs."""

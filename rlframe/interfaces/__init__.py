@@ -1,0 +1,1 @@
+"""Agent, Buffer, Estimator and Solver, and the records that they exchange."""

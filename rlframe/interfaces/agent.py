@@ -1,0 +1,62 @@
+"""The agent, and the spec that builds it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import ClassVar, Literal
+
+from rlframe.interfaces.context import Context
+from rlframe.interfaces.records import Array, Transition
+from rlframe.interfaces.state import State, Stateful
+from rlframe.wiring.component import Component
+
+Metrics = Mapping[str, float]
+ActionKind = Literal["discrete", "multi_discrete", "bounded", "unbounded"]
+
+
+class Agent(Stateful, ABC):
+    """Acts in N envs at once, owns its buffer, and decides when to learn."""
+
+    policy_attributes: ClassVar[tuple[str, ...] | None] = None
+    """The attributes that acting needs, which make up the policy file. None stands for all."""
+
+    @abstractmethod
+    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
+        """A new array with one action for each row of ``obs``. ``mask`` [N,A] says which are allowed."""
+
+    @abstractmethod
+    def observe(self, transition: Transition) -> Metrics | None:
+        """Take in one step. Metrics are averaged into ``metrics.csv``; one that is not finite stops the run."""
+
+    def truncate(self, envs: Array) -> None:
+        """The episodes of these envs were lost in a resume: treat their last steps as truncated."""
+
+    def policy_state(self) -> State:
+        """The part of the state that acting needs; ``load_state_dict`` takes it too."""
+        return self.state_dict() if self.policy_attributes is None else self._capture(self.policy_attributes)
+
+    def running(self) -> AbstractContextManager[object]:
+        """Entered around training or evaluation, to hold threads, workers and the like."""
+        return nullcontext()
+
+
+class AgentSpec(Component):
+    """An agent's settings, and what it can work with, so that a bad pairing is refused before any work."""
+
+    kind = "agent"
+
+    observations: ClassVar[Literal["array", "index"]] = "array"
+    """How the agent takes observations: any space as an array, or a finite space as one index."""
+    actions: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
+    """The kinds of action space that it supports. Without "multi_discrete", such spaces arrive as "discrete"."""
+    needs_model: ClassVar[bool] = False
+    """Whether learning needs ``context.model``."""
+    needs_env: ClassVar[bool] = False
+    """Whether learning needs ``context.make_env``."""
+    acts_with_env: ClassVar[bool] = False
+    """Whether even a saved policy needs ``context.make_env``, as a search over a simulator does."""
+    reproducible: ClassVar[bool] = True
+    """Whether one config and seed always give the same run."""
+
+    @abstractmethod
+    def build(self, context: Context) -> Agent: ...

@@ -1,0 +1,60 @@
+"""Buffers: a rollout buffer is drained, a replay buffer is sampled."""
+
+from abc import ABC, abstractmethod
+
+from rlframe.interfaces.context import Context
+from rlframe.interfaces.records import Array, Sample, Transition
+from rlframe.interfaces.state import Stateful
+from rlframe.wiring.component import Component
+
+
+class Buffer(Stateful, ABC):
+    @abstractmethod
+    def add(self, transition: Transition) -> None:
+        """Store one step of the envs in ``transition.env``."""
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """The number of transitions held, summed over envs."""
+
+    @abstractmethod
+    def truncate(self, envs: Array) -> None:
+        """End the running episodes of these envs at their newest stored step."""
+
+
+class RolloutBuffer(Buffer):
+    @abstractmethod
+    def drain(self, steps: int) -> Transition:
+        """Empty the buffer, which holds at least ``steps`` × N transitions, into arrays [steps,N].
+
+        Down a column, each row follows the one before unless that one terminated or was truncated.
+        """
+
+
+class ReplayBuffer(Buffer):
+    @abstractmethod
+    def sample(self, size: int, gamma: float) -> Sample: ...
+
+    def prioritize(self, slot: Array, error: Array) -> None:
+        """Hear the unweighted errors of a sample. A uniform buffer ignores them."""
+
+
+class BufferSpec(Component):
+    kind = "buffer"
+
+    @abstractmethod
+    def build(self, context: Context) -> Buffer: ...
+
+
+class RolloutBufferSpec(BufferSpec):
+    role = "rollout buffer"
+
+    @abstractmethod
+    def build(self, context: Context) -> RolloutBuffer: ...
+
+
+class ReplayBufferSpec(BufferSpec):
+    role = "replay buffer"
+
+    @abstractmethod
+    def build(self, context: Context) -> ReplayBuffer: ...

@@ -1,0 +1,41 @@
+"""The estimator of advantages and value targets."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from rlframe.interfaces.records import Array, Rollout
+from rlframe.kernels import kernel
+from rlframe.wiring.component import Component
+
+
+class Estimator(Component):
+    """Holds no state and sees no network or buffer, so it is its own spec."""
+
+    kind = "estimator"
+
+    needs_critic: ClassVar[bool] = True
+    """Whether it is meaningless without learned values. Agents with no critic refuse it."""
+    needs_episodes: ClassVar[bool] = False
+    """Whether a rollout must hold whole episodes. Agents supply those or refuse it."""
+
+    @abstractmethod
+    def estimate(self, rollout: Rollout, gamma: float) -> tuple[Array, Array]:
+        """The advantage and the critic's target, both [T,N]."""
+
+
+def discounted_sum(terms: Array, decay: Array) -> Array:
+    """y[t] = terms[t] + decay[t] · y[t+1], from the last row to the first; all [T,N]."""
+    if terms.ndim != 2 or terms.shape != decay.shape:
+        raise ValueError(f"terms {terms.shape} and decay {decay.shape} should both be [T,N]")
+    total = np.array(terms, dtype=np.result_type(terms, np.float32), order="C")
+    _accumulate(total, np.ascontiguousarray(decay, dtype=total.dtype))
+    return total
+
+
+@kernel
+def _accumulate(total: Array, decay: Array) -> None:
+    for t in range(total.shape[0] - 2, -1, -1):
+        for n in range(total.shape[1]):
+            total[t, n] += decay[t, n] * total[t + 1, n]

@@ -1,0 +1,37 @@
+"""The spec of a neural network."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rlframe.wiring.component import Component
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from rlframe.spaces import Observations
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkShape:
+    """The function that an agent asks a network for."""
+
+    observations: Observations
+    outputs: int
+    action_size: int = 0
+    """If not 0, the network also takes actions [B,action_size], as a Q-function does."""
+    output_gain: float | None = None
+    """Asks for orthogonal weights, with this gain in the last layer. None leaves the choice to the network."""
+
+
+class NetworkSpec(Component):
+    kind = "network"
+
+    @abstractmethod
+    def build(self, shape: NetworkShape) -> nn.Module:
+        """A module from float32 ``obs`` [B,...] (and ``action``, if asked for) to [B,outputs].
+
+        torch's generator is seeded for the call, so plain torch initialisation is reproducible.
+        """

@@ -1,0 +1,140 @@
+"""From what an env emits to one array."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces
+
+from rlframe.errors import InputError
+from rlframe.interfaces.records import Array
+from rlframe.spaces.description import Space, choices
+
+MAX_STATES = 100_000_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """A Box or a finite space, and the keys that lead to it through Dicts and Tuples."""
+
+    path: tuple[Any, ...]
+    space: Space
+    counts: Array | None = None
+    """For a finite space, how many values each coordinate has."""
+    start: Array | int = 0
+
+    @property
+    def one_hot(self) -> bool:
+        return self.counts is not None and not isinstance(self.space, spaces.MultiBinary)
+
+    @property
+    def width(self) -> int:
+        """The columns that it takes in a flat array."""
+        return int(np.sum(self.counts)) if self.one_hot else math.prod(self.space.shape or ())
+
+
+class Observations:
+    """Encodes observations in the form that an agent declares.
+
+    - "index": int64 [N], counting the states of a finite space from 0, the last coordinate fastest.
+    - "array": a Box keeps its shape, as uint8 if it is that and else as float32. Any other space
+      becomes [N,D]: its ``parts`` side by side, flattened, with discrete values one-hot.
+    """
+
+    def __init__(self, space: Space, form: Literal["array", "index"] = "array") -> None:
+        self.space, self.form = space, form
+        self.parts = list(_parts(space, ()))
+        self.shape: tuple[int, ...] = ()
+        self.dtype = np.dtype(np.int64)
+        self.states = 0
+        """The number of indices, in that form."""
+        if form == "index":
+            if any(part.counts is None for part in self.parts):
+                raise InputError(f"needs finite observations, such as Discrete, but the env has {_brief(space)}")
+            self._counts = [int(count) for part in self.parts for count in np.ravel(part.counts)]
+            self.states = math.prod(self._counts)
+            if self.states > MAX_STATES:
+                raise InputError(f"takes at most {MAX_STATES:,} states, but the env has {self.states:,}")
+        else:
+            small = all(part.counts is not None or part.space.dtype == np.uint8 for part in self.parts)
+            self.dtype = np.dtype(np.uint8 if small else np.float32)
+            is_box = isinstance(space, spaces.Box)
+            self.shape = (space.shape or (1,)) if is_box else (sum(part.width for part in self.parts),)
+        self._is_box = isinstance(space, spaces.Box)
+        self._is_index = form == "index" and isinstance(space, spaces.Discrete)
+        self._first = int(getattr(space, "start", 0)) if self._is_index else 0
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def encode(self, observations: Sequence[Any]) -> Array:
+        """A new array from a list of single observations."""
+        if self._is_index and min(observations) >= self._first and max(observations) < self._first + self.states:
+            index = np.array(observations, np.int64)
+            return index - self._first if self._first else index
+        if self._is_box:
+            return self.encode_batch(observations)
+        return self._join([[_pick(one, part.path) for one in observations] for part in self.parts])
+
+    def encode_batch(self, batch: Any) -> Array:
+        """A new array from the batched form of a vector env, where Dicts and Tuples hold arrays."""
+        if not self._is_box:
+            return self._join([_pick(batch, part.path) for part in self.parts])
+        array = np.array(batch, self.dtype)
+        return array if array.shape[1:] == self.shape else _rows(array, self.parts[0]).reshape(-1, *self.shape)
+
+    def _join(self, values: list[Any]) -> Array:
+        columns = [_rows(np.asarray(value), part) for value, part in zip(values, self.parts, strict=True)]
+        if self.form == "index":
+            return np.asarray(np.ravel_multi_index(tuple(np.hstack(columns).T), self._counts), np.int64)
+        flat, at = np.zeros((len(columns[0]), *self.shape), self.dtype), 0
+        for column, part in zip(columns, self.parts, strict=True):
+            if part.one_hot:
+                assert part.counts is not None
+                np.put_along_axis(flat, at + np.cumsum(part.counts) - part.counts + column, 1, axis=1)
+            else:
+                flat[:, at : at + part.width] = column
+            at += part.width
+        return flat
+
+
+def _parts(space: Space, path: tuple[Any, ...]) -> Iterator[Part]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, inner in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+            yield from _parts(inner, (*path, key))
+    elif isinstance(space, spaces.Box):
+        yield Part(path, space)
+    elif finite := choices(space):
+        yield Part(path, space, *finite)
+    else:
+        raise InputError(
+            f"cannot observe {_brief(space)}; use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them"
+        )
+
+
+def _pick(value: Any, path: tuple[Any, ...]) -> Any:
+    for key in path:
+        value = value[key]
+    return value
+
+
+def _rows(values: Array, part: Part) -> Array:
+    """[N,K] from one part of N observations, counted from 0 if it is finite."""
+    expected = part.space.shape or ()
+    if [n for n in values.shape[1:] if n != 1] != [n for n in expected if n != 1]:
+        raise ValueError(f"an observation has the shape {values.shape[1:]}, but {_brief(part.space)} has {expected}")
+    rows = values.reshape(len(values), -1)
+    if part.counts is None:
+        return rows
+    index = rows - part.start
+    inside = (index >= 0) & (index < part.counts)
+    if not inside.all():
+        raise ValueError(f"the observation {values[~inside.all(1)][0]} is outside {_brief(part.space)}")
+    return index.astype(np.int64, copy=False)
+
+
+def _brief(space: Space) -> str:
+    return f"a Box of shape {space.shape}" if isinstance(space, spaces.Box) else f"{space!s:.120}"

@@ -1,0 +1,1 @@
+"""Specs, slots, the registry, hooks and config loading."""

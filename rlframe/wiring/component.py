@@ -1,0 +1,72 @@
+"""Specs that plugins provide, and the slots that hold them."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, GetCoreSchemaHandler
+from pydantic_core import CoreSchema, core_schema
+
+from rlframe.errors import InputError
+from rlframe.wiring import registry
+from rlframe.wiring.documents import plain
+from rlframe.wiring.spec import Spec, validate
+
+
+class Component(Spec):
+    """The spec of a plugin.
+
+    A field whose type is an abstract component (``estimator: Estimator``) is a slot. It takes a
+    plugin's name, ``{name: ..., options}`` or an instance, and only plugins of that type.
+    """
+
+    kind: ClassVar[str]
+    role: ClassVar[str] = ""
+    """What to call this type in a message, where a kind has several ("replay buffer")."""
+
+    def to_config(self) -> dict[str, Any]:
+        return {"name": registry.name_of(type(self)), **super().to_config()}
+
+    @classmethod
+    def from_config(cls, value: Any) -> Self:
+        """The plugin that a slot of this type holds when it is given ``value``."""
+        if isinstance(value, Component):
+            chosen, options = type(value), None
+        elif isinstance(value, str):
+            chosen, options = registry.load(cls.kind, value), {}
+        elif isinstance(value, Mapping) and isinstance(value.get("name"), str):
+            options = dict(value)
+            chosen = registry.load(cls.kind, options.pop("name"))
+        else:
+            names = ", ".join(entry.name for entry in registry.entries(cls.kind))
+            raise InputError(f"should name the {cls.kind} ({names}), alone or as {{name: ..., options}}")
+        if not issubclass(chosen, cls):
+            given = f"{registry.name_of(chosen)!r} is a {chosen.role or chosen.kind}"
+            raise InputError(f"needs a {cls.role or cls.kind}, but {given}")
+        if inspect.isabstract(chosen):
+            raise InputError(f"{chosen.__name__} does not define {', '.join(sorted(chosen.__abstractmethods__))}")
+        return value if options is None else validate(chosen, options)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: type[BaseModel], handler: GetCoreSchemaHandler) -> CoreSchema:
+        if not inspect.isabstract(cls):
+            return handler(source)
+        dump = core_schema.plain_serializer_function_ser_schema(lambda plugin: plugin.to_config())
+        return core_schema.no_info_plain_validator_function(cls.from_config, serialization=dump)
+
+
+def components(value: object) -> Iterator[Component]:
+    """Every plugin in a spec, at any depth."""
+    if isinstance(value, Component):
+        yield value
+    inner = vars(value).values() if isinstance(value, Spec) else value if isinstance(value, tuple) else ()
+    for item in inner:
+        yield from components(item)
+
+
+def build(kind: str, config: str | Mapping[str, Any]) -> Any:
+    """The validated spec of a plugin. An estimator or a solver is its own spec, and ready to use."""
+    kind, options = registry.kind_named(kind), plain({"name": config} if isinstance(config, str) else config)
+    if not isinstance(options, dict) or "name" not in options:
+        raise InputError(f"name the {kind}, alone or as {{'name': ..., options}}")
+    return validate(registry.load(kind, str(options.pop("name"))), options)

@@ -1,0 +1,82 @@
+"""From a file, preset or mapping, and overrides, to a validated spec."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rlframe.errors import InputError, Problem, unknown
+from rlframe.wiring.documents import parse_value, plain, read_document
+from rlframe.wiring.interpolation import interpolate
+from rlframe.wiring.merge import merge
+from rlframe.wiring.presets import presets
+from rlframe.wiring.registry import canonical
+from rlframe.wiring.spec import Spec, validate
+
+S = TypeVar("S", bound=Spec)
+Source = str | os.PathLike[str] | Mapping[str, Any] | Spec | None
+Overrides = Iterable[str] | Mapping[str, Any]
+"""``["agent.lr=3e-4"]`` as on the command line, or ``{"agent.lr": 3e-4}``."""
+
+
+def load_config(cls: type[S], source: Source = None, overrides: Overrides = ()) -> S:
+    """Raise one InputError for all the mistakes in ``source`` and ``overrides``, or return the spec."""
+    config = _read(source)
+    problems: list[Problem] = []
+    for override in overrides.items() if isinstance(overrides, Mapping) else _listed(overrides):
+        try:
+            config = _apply(config, *(_split(override) if isinstance(override, str) else override))
+        except InputError as error:
+            problems += error.problems
+    try:
+        spec = validate(cls, interpolate(plain(config)))
+    except InputError as error:
+        raise InputError(*problems, *error.problems) from None
+    if problems:
+        raise InputError(*problems)
+    return spec
+
+
+def _listed(overrides: Iterable[str]) -> Iterable[str]:
+    return [overrides] if isinstance(overrides, str) else overrides
+
+
+def _read(source: Source) -> dict[str, Any]:
+    if not isinstance(source, str | os.PathLike):
+        config = plain({} if source is None else source)
+        if not isinstance(config, dict):
+            raise InputError(f"a config is a mapping, a path or a preset's name, not a {type(source).__name__}")
+        return config
+    path, name = Path(source).expanduser(), os.fspath(source)
+    if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 - Path.exists raises on an overlong name.
+        return read_document(path)
+    known = presets()
+    for preset, file in known.items():
+        if canonical(preset) == canonical(name):
+            return read_document(file)
+    if path.suffix.lower() in (".yaml", ".yml", ".json") or len(path.parts) > 1:
+        raise InputError(f"there is no config file {name}")
+    raise InputError(unknown("preset or file", name, known) + " (an override is written key=value)")
+
+
+def _split(override: str) -> tuple[str, Any]:
+    key, equals, text = override.partition("=")
+    if not equals:
+        example = override.replace(":", "=", 1) if ":" in override else f"{override}=..."
+        raise InputError((override[:80], f"an override needs `=`, as in {example[:80]}"))
+    if not text.strip():
+        raise InputError((key, "has no value after `=`; write null for none"))
+    try:
+        return key.strip(), parse_value(text.strip())
+    except InputError as error:
+        raise InputError(*error.under(key)) from None
+
+
+def _apply(config: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    if not re.fullmatch(r"[^.\s]+(\.[^.\s]+)*", key):
+        raise InputError(f"{key[:80]!r} is not a key; write one such as agent.estimator.lam")
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    merged: dict[str, Any] = merge(config, plain(value))
+    return merged

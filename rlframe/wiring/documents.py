@@ -1,0 +1,140 @@
+"""From YAML, JSON or Python objects to plain data, within limits on size and depth."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from rlframe.errors import InputError
+from rlframe.wiring.spec import Spec
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 32
+MAX_VALUES = 10_000
+
+TOO_LARGE = "the config is larger than 1 MB"
+TOO_DEEP = f"the config is nested more than {MAX_DEPTH} levels deep"
+TOO_MANY = f"the config has more than {MAX_VALUES:,} values"
+
+_OCTAL_OR_BASE_60 = re.compile(r"[-+]?(0[0-9_]+|[0-9]+(:[0-5]?[0-9])+)")
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """The mapping in a YAML or JSON file, with interpolations left as they are."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+        if len(raw) > MAX_BYTES:
+            raise InputError(TOO_LARGE)
+        text = raw.decode("utf-8-sig")
+        is_json = path.suffix.lower() == ".json"
+        document = plain(json.loads(text, object_pairs_hook=_unique)) if is_json else _parse_yaml(text)
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise InputError(f"{path}: {TOO_DEEP}") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{path} should hold a mapping, with lines such as `env: CartPole-v1`")
+    return document
+
+
+def parse_value(text: str) -> Any:
+    """The value on the right of an override's ``=``."""
+    if len(text) > MAX_BYTES:
+        raise InputError(TOO_LARGE)
+    if not re.match(r"""\s*[\[{'"]|\S*$""", text):
+        return text  # Words with spaces are text, even if they hold YAML's ": " or " #".
+    return _parse_yaml(f"value: {text}")["value"]
+
+
+def _parse_yaml(text: str) -> Any:
+    try:
+        if not _is_mapping_within_limits(text):
+            return None
+        return plain(OmegaConf.to_container(OmegaConf.create(text, max_yaml_expanded_nodes=2 * MAX_VALUES)))
+    except yaml.MarkedYAMLError as error:
+        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"invalid YAML{line}: {str(error.problem).split('. See')[0]}") from None
+    except (yaml.YAMLError, OmegaConfBaseException) as error:
+        raise InputError(f"invalid YAML: {str(error).splitlines()[0]}") from None
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
+
+
+def _is_mapping_within_limits(text: str) -> bool:
+    """Look at the stream of events, which needs no recursion, before anything is built from it."""
+    depth, is_mapping = 0, False
+    for count, event in enumerate(yaml.parse(text, yaml.CSafeLoader)):
+        is_mapping |= depth == 0 and isinstance(event, yaml.MappingStartEvent)
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH or count > 3 * MAX_VALUES:
+            raise InputError(TOO_DEEP if depth > MAX_DEPTH else TOO_MANY)
+        if isinstance(event, yaml.ScalarEvent) and not event.style and _OCTAL_OR_BASE_60.fullmatch(event.value):
+            raise InputError(f"YAML reads {event.value} in base 8 or 60; write a plain number, or quote it")
+    return is_mapping
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise InputError(f"found duplicate key {key}")
+        mapping[key] = value
+    return mapping
+
+
+def plain(value: Any) -> Any:
+    """A copy made of dicts, lists and Python scalars, whatever containers and NumPy types came in."""
+    size = count = 0
+
+    def copy(value: Any, path: tuple[str, ...]) -> Any:
+        nonlocal size, count
+        count += 1
+        size += len(value) if isinstance(value, str) else 1
+        if size > MAX_BYTES or count > MAX_VALUES:
+            raise InputError(TOO_LARGE if size > MAX_BYTES else TOO_MANY)
+        if isinstance(value, Spec):
+            value = value.to_config()
+        elif isinstance(value, np.generic | np.ndarray):
+            value = value.tolist()
+        elif OmegaConf.is_config(value):
+            value = OmegaConf.to_container(value)
+        if isinstance(value, Mapping | list | tuple) and len(path) >= MAX_DEPTH:
+            raise InputError(TOO_DEEP)
+        if isinstance(value, Mapping):
+            size += sum(len(str(key)) for key in value)
+            return {key: copy(item, (*path, str(key))) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [copy(item, (*path, str(index))) for index, item in enumerate(value)]
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if isinstance(value, type):
+            return f"{value.__module__}:{value.__qualname__}"
+        if value is None or isinstance(value, bool | int | float | str):
+            return None if value == "None" else value
+        hint = "; pass an env that is made in code as env=factory" if path[:1] == ("env",) else ""
+        raise InputError((".".join(path), f"a {type(value).__name__} cannot be stored in a config{hint}"))
+
+    return copy(value, ())
+
+
+def write_document(config: Mapping[str, Any]) -> str:
+    """YAML that loads as ``config``: text that looks like an interpolation is escaped."""
+    return OmegaConf.to_yaml(_escaped(config))
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_escaped(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

@@ -1,0 +1,202 @@
+"""Which plugins exist. Listing reads package metadata only; a plugin is imported when it is named."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeVar, overload
+
+import pluggy
+
+from rlframe.errors import InputError, unknown
+from rlframe.wiring.hooks import hook_manager, hookimpl
+
+if TYPE_CHECKING:
+    from rlframe.wiring.component import Component
+
+KINDS = ("agent", "buffer", "estimator", "solver", "network", "logger", "launcher")
+LOCAL = "local"
+"""Stands for the distribution of a component that was registered without packaging."""
+
+C = TypeVar("C", bound="type[Component]")
+log = logging.getLogger("rlframe")
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    name: str
+    distribution: str
+    version: str
+    load: Callable[[], type[Component]]
+
+
+def canonical(name: str) -> str:
+    return name.strip().lower().replace("-", "_")
+
+
+def kind_named(word: str) -> str:
+    """The kind that ``word`` names, in the singular or the plural."""
+    kind = canonical(word).removesuffix("s")
+    if kind not in KINDS:
+        raise InputError(unknown("kind of plugin", word, KINDS))
+    return kind
+
+
+@cache
+def entry_points() -> metadata.EntryPoints:
+    return metadata.entry_points()
+
+
+@cache
+def _distribution(distribution: metadata.Distribution) -> tuple[str, str]:
+    fields = distribution.metadata
+    return fields["Name"], fields["Version"]
+
+
+class _Installed:
+    @hookimpl
+    def rlframe_components(self) -> Iterator[Entry]:
+        for kind in KINDS:
+            for point in entry_points().select(group=f"rlframe.{kind}s"):
+                assert point.dist is not None
+                yield Entry(kind, canonical(point.name), *_distribution(point.dist), point.load)
+
+
+class _Registered(dict[tuple[str, str], Entry]):
+    @hookimpl
+    def rlframe_components(self) -> list[Entry]:
+        return list(self.values())
+
+
+_registered = _Registered()
+_added: dict[str, object] = {}
+_loaded: dict[type, Entry] = {}
+
+
+@cache
+def _installed_hooks() -> tuple[object, ...]:
+    """Import the entry-point group ``rlframe``: hook plugins, and modules that register envs."""
+    plugins = []
+    for point in entry_points().select(group="rlframe"):
+        try:
+            plugin = point.load()
+            hook_manager(plugin)
+        except Exception as error:
+            log.warning("the hook plugin %s (%s) is broken and was skipped: %r", point.name, point.value, error)
+        else:
+            plugins.append(plugin)
+    return tuple(plugins)
+
+
+def hooks(*extra: object) -> pluggy.HookRelay:
+    """The hooks of every installed or added plugin, and of ``extra``."""
+    return hook_manager(*_installed_hooks(), *_added.values(), *extra).hook
+
+
+@cache
+def _discover() -> tuple[Entry, ...]:
+    offers = hook_manager(_Installed(), _registered, *_added.values()).hook.rlframe_components()
+    return tuple(entry for offer in reversed(offers) for entry in offer)
+
+
+def entries(kind: str) -> list[Entry]:
+    return [entry for entry in _discover() if entry.kind == kind]
+
+
+def find(kind: str, name: str) -> Entry:
+    """The entry called ``name``, or ``distribution:name`` where two distributions share the name."""
+    distribution, _, short = canonical(name).rpartition(":")
+    known = entries(kind)
+    found = [e for e in known if e.name == short and distribution in ("", canonical(e.distribution))]
+    if not found:
+        raise InputError(unknown(kind, name, (entry.name for entry in known)))
+    if len(found) > 1:
+        choices = " or ".join(f"{entry.distribution}:{entry.name}" for entry in found)
+        raise InputError(f"{len(found)} distributions offer the {kind} {short!r}; write {choices}")
+    return found[0]
+
+
+def load(kind: str, name: str) -> type[Component]:
+    entry = find(kind, name)
+    try:
+        component = entry.load()
+    except Exception as error:
+        raise InputError(f"the {kind} {entry.name!r} of {entry.distribution} cannot be imported: {error!r}") from error
+    if not isinstance(component, type) or getattr(component, "kind", None) != kind:
+        raise InputError(f"{entry.distribution} offers {component!r} as the {kind} {entry.name!r}, but it is none")
+    _loaded[component] = entry
+    return component
+
+
+def entry_of(component: type[Component]) -> Entry:
+    """The entry under which a class is known, for classes that were imported directly too."""
+    if component not in _loaded:
+        for point in entry_points().select(group=f"rlframe.{component.kind}s"):
+            if point.module in sys.modules and point.load() is component and point.dist:
+                load(component.kind, f"{point.dist.name}:{point.name}")
+    if component not in _loaded:
+        raise InputError(f"{component.__name__} has no name yet; call rlframe.register({component.__name__}) first")
+    return _loaded[component]
+
+
+def name_of(component: type[Component]) -> str:
+    """The shortest name that finds ``component`` again."""
+    entry = entry_of(component)
+    shared = sum(other.name == entry.name for other in entries(entry.kind)) > 1
+    return f"{entry.distribution}:{entry.name}" if shared else entry.name
+
+
+@overload
+def register(component: str, /) -> Callable[[C], C]: ...
+@overload
+def register(component: C, /, name: str | None = None) -> C: ...
+def register(component: C | str, /, name: str | None = None) -> C | Callable[[C], C]:
+    """Make a class usable by name, without packaging: ``@register``, or ``@register("name")``.
+
+    The default name is the class's, in snake case. Registering a name again replaces it, so a
+    notebook cell can be run twice.
+    """
+    if isinstance(component, str):
+        return lambda decorated: register(decorated, component)
+    if not isinstance(component, type) or getattr(component, "kind", None) not in KINDS:
+        raise InputError(f"cannot register {component!r}: subclass Estimator, Solver, or a spec such as AgentSpec")
+    name = canonical(name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", component.__name__))
+    entry = Entry(component.kind, name, LOCAL, "", lambda: component)
+    _registered[entry.kind, name] = _loaded[component] = entry
+    _discover.cache_clear()
+    return component
+
+
+def add_plugin(source: str) -> None:
+    """Import a Python file or module, so that its components, envs and hooks take effect."""
+    path = Path(source).expanduser()
+    if path.suffix == ".py" and not path.is_file():
+        raise InputError(f"--plugin: there is no file {source}")
+    try:
+        module = _import_file(path) if path.suffix == ".py" else importlib.import_module(source)
+        hook_manager(module)
+    except Exception as error:
+        raise InputError(f"--plugin: {source} cannot be imported: {error!r}") from error
+    _added[module.__name__] = module
+    _discover.cache_clear()
+
+
+def _import_file(path: Path) -> ModuleType:
+    # The file keeps its own name where that is free, so that `env=my_file:Id` finds it.
+    taken = path.stem in sys.modules and path.stem not in _added
+    spec = importlib.util.spec_from_file_location(f"rlframe_local_{path.stem}" if taken else path.stem, path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
