@@ -16,7 +16,7 @@ class Stateful:
     """Saves every attribute but specs, the context, functions and those named in ``transient``.
 
     Arrays, tensors, numbers, text, NumPy generators, objects with a ``state_dict`` (torch modules
-    too), and lists and dicts of these can be saved. Anything else is an error, never a silent loss.
+    and optimisers too), and lists and dicts of these can be saved. Anything else is an error, never a silent loss.
     """
 
     transient: ClassVar[tuple[str, ...]] = ()
@@ -47,6 +47,9 @@ def capture(value: Any, where: str) -> Any:
         return value.bit_generator.state
     if hasattr(value, "detach"):  # A torch tensor, recognised without importing torch.
         return value.detach().cpu().numpy()
+    if hasattr(value, "param_groups"):  # A torch optimiser, whose state is keyed by numbers.
+        state = value.state_dict()
+        return capture({**state, "state": {str(key): item for key, item in state["state"].items()}}, where)
     if hasattr(value, "state_dict"):
         return capture(value.state_dict(), where)
     if isinstance(value, list | tuple | deque):
@@ -68,8 +71,16 @@ def restore(current: Any, saved: Any) -> Any:
             raise ValueError(f"a saved tensor has the shape {np.shape(saved)}, not {tuple(current.shape)}")
         current.detach().copy_(current.new_tensor(saved))
     elif hasattr(current, "named_parameters"):  # A torch module: its state_dict shares its memory.
-        for name, tensor in current.state_dict().items():
-            restore(tensor, saved[name])
+        for name, weights in current.state_dict().items():
+            restore(weights, saved[name])
+    elif hasattr(current, "param_groups"):
+        from torch import tensor
+
+        moments = {
+            int(key): {name: tensor(item) if isinstance(item, np.ndarray) else item for name, item in items.items()}
+            for key, items in saved["state"].items()
+        }
+        current.load_state_dict({**saved, "state": moments})
     elif hasattr(current, "load_state_dict"):
         current.load_state_dict(saved)
     elif isinstance(current, np.ndarray) and isinstance(saved, np.ndarray) and current.shape == saved.shape:

@@ -1,0 +1,106 @@
+"""What every deep agent has: a device, seeded networks, schedules, a normaliser and the executor."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from rlframe.deep.executor import Executor
+from rlframe.deep.executor.randomness import Drawing
+from rlframe.deep.hardware import choose_device, choose_threads, computing
+from rlframe.deep.normalization import ObservationNormalizer
+from rlframe.deep.optimizer import Adam
+from rlframe.interfaces.agent import Agent
+from rlframe.interfaces.context import Context
+from rlframe.interfaces.deep_specs import DeepSpec
+from rlframe.interfaces.network import NetworkShape
+from rlframe.interfaces.records import Array
+from rlframe.wiring.schedule import Schedule
+
+SpecT = TypeVar("SpecT", bound=DeepSpec)
+
+
+class DeepAgent(Agent, Generic[SpecT]):
+    """A subclass makes its networks and optimisers in ``setup``. They are saved without being listed."""
+
+    policy: nn.Module
+    """``policy(obs, mask, explore)``: normalised observations [N,...] to actions."""
+
+    policy_attributes = ("normalizer", "policy")
+    transient = ("device", "_schedules")
+
+    def __init__(self, spec: SpecT, context: Context) -> None:
+        self.spec, self.context = spec, context
+        self.rng = context.generator()
+        self.steps = 0
+        """Environment steps so far, summed over envs."""
+        self._schedules: list[tuple[Schedule, Tensor]] = []
+        with Drawing(torch.Generator()):
+            size = sum(parameter.numel() for parameter in self.network(1).parameters())
+        self.device = choose_device(context.device, size)
+        self.threads = context.threads or choose_threads(size)
+        self.executor = Executor(self, self.device, int(self.rng.integers(2**63)), eager=context.executor == "eager")
+        placement: Any = self.device if self.device.type == "cuda" else nullcontext()
+        with self.running(), placement, Drawing(self.executor.generator):
+            self.normalizer = ObservationNormalizer(context.observations, spec.normalize_obs)
+            self._skeleton()
+            self.setup()
+        self._act = self.executor.compile("act", self._choose)
+
+    def _skeleton(self) -> None:
+        """What a skeleton provides before its subclass's ``setup``."""
+
+    def setup(self) -> None:
+        """Make networks and optimisers. Here torch is seeded, and creates tensors on the agent's device."""
+
+    def network(self, outputs: int, *, action_size: int = 0, output_gain: float | None = None) -> nn.Module:
+        """A new network of the configured architecture."""
+        observations = self.context.observations
+        return self.spec.network.build(
+            NetworkShape(observations=observations, outputs=outputs, action_size=action_size, output_gain=output_gain)
+        )
+
+    def scheduled(self, schedule: Schedule) -> Tensor:
+        """A scalar tensor that always holds the schedule's current value."""
+        value = torch.tensor(schedule.start, dtype=torch.float32)
+        if schedule.end is not None:
+            self._schedules.append((schedule, value))
+        return value
+
+    def adam(self, *trained: nn.Module | Tensor, lr: Schedule | None = None, **options: Any) -> Adam:
+        """An optimiser of modules and tensors, at the spec's ``lr`` unless another is given."""
+        groups: Iterable[Iterable[Tensor]] = (x.parameters() if isinstance(x, nn.Module) else [x] for x in trained)
+        return Adam([p for group in groups for p in group], self.scheduled(lr or self.spec.lr), **options)
+
+    def advance_schedules(self, step: int) -> None:
+        for schedule, value in self._schedules:
+            value.fill_(schedule.at(step, self.context.steps))
+
+    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
+        action: Array = self._act(obs, mask, explore=explore)
+        return action
+
+    def _choose(self, obs: Tensor, mask: Tensor | None, *, explore: bool) -> Tensor:
+        with inference(self.policy):
+            action: Tensor = self.policy(self.normalizer(obs), mask, explore)
+        return action
+
+    def running(self) -> AbstractContextManager[object]:
+        return computing(self.device, self.threads)
+
+
+@contextmanager
+def inference(*modules: nn.Module) -> Iterator[None]:
+    """Outside an update, dropout is off and BatchNorm uses its running statistics."""
+    # Set directly, so that the executor does not take this for a change to the agent.
+    training = [vars(layer) for module in modules for layer in module.modules() if vars(layer)["training"]]
+    for attributes in training:
+        attributes["training"] = False
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for attributes in training:
+            attributes["training"] = True

@@ -1,0 +1,104 @@
+"""Distributions over actions, in closed form. ``log_prob`` and ``entropy`` are [B], summed over coordinates."""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+_HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+_EXCLUDED = -1e9
+"""The logit of a masked action. It is finite so that its share of the entropy is 0, not NaN."""
+
+
+class Distribution(Protocol):
+    def sample(self) -> Tensor: ...
+    def mode(self) -> Tensor: ...
+    def log_prob(self, action: Tensor) -> Tensor: ...
+    def entropy(self) -> Tensor: ...
+
+
+def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
+    """Logits or action values [B,A] in which the actions that are not allowed can never win."""
+    return scores if mask is None else scores.masked_fill(~mask, _EXCLUDED)
+
+
+class Categorical:
+    """Actions [B] from logits [B,A]."""
+
+    def __init__(self, logits: Tensor, mask: Tensor | None = None) -> None:
+        self.logits = masked(logits, mask)
+        # Along the batch axis torch's softmax is vectorised; along a few actions it is not.
+        self.log_probs = self.logits.T.log_softmax(0).T
+
+    def sample(self) -> Tensor:
+        gumbel = -(-torch.rand_like(self.logits).clamp(min=1e-20).log()).log()
+        return (self.logits + gumbel).argmax(1)
+
+    def mode(self) -> Tensor:
+        return self.logits.argmax(1)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return self.log_probs.T.gather(0, action[None]).squeeze(0)
+
+    def entropy(self) -> Tensor:
+        return -(self.log_probs.T.exp() * self.log_probs.T).sum(0)
+
+
+class MultiCategorical:
+    """Actions [B,K] from the logits of K independent choices, side by side."""
+
+    def __init__(self, logits: Tensor, counts: Sequence[int]) -> None:
+        self.choices = [Categorical(part) for part in logits.split(list(counts), dim=1)]
+
+    def sample(self) -> Tensor:
+        return torch.stack([choice.sample() for choice in self.choices], dim=1)
+
+    def mode(self) -> Tensor:
+        return torch.stack([choice.mode() for choice in self.choices], dim=1)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        return torch.stack([choice.log_prob(action[:, k]) for k, choice in enumerate(self.choices)]).sum(0)
+
+    def entropy(self) -> Tensor:
+        return torch.stack([choice.entropy() for choice in self.choices]).sum(0)
+
+
+class Gaussian:
+    """Actions [B,K] with independent coordinates; ``log_std`` is [K] or [B,K]."""
+
+    def __init__(self, mean: Tensor, log_std: Tensor) -> None:
+        self.mean, self.log_std = mean, log_std
+
+    def sample(self) -> Tensor:
+        return self.mean + self.log_std.exp() * torch.randn_like(self.mean)
+
+    def mode(self) -> Tensor:
+        return self.mean
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        z = (action - self.mean) * (-self.log_std).exp()
+        return -0.5 * z.square().sum(1) - (self.log_std + _HALF_LOG_2PI).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return (self.log_std + (_HALF_LOG_2PI + 0.5)).sum(-1).expand(len(self.mean))
+
+
+class SquashedGaussian:
+    """tanh of a Gaussian. Actions and densities are in [−1,1] units, whatever the env's bounds."""
+
+    def __init__(self, mean: Tensor, log_std: Tensor) -> None:
+        self.mean, self.log_std = mean, log_std
+
+    def sample(self, noise: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """A reparameterised action [B,K] and its log-probability [B]."""
+        noise = torch.randn_like(self.mean) if noise is None else noise
+        u = self.mean + self.log_std.exp() * noise
+        # log(1 − tanh²u) = 2(log 2 − u − softplus(−2u)), which stays finite where tanh saturates.
+        constant = -0.5 * noise.square() - (_HALF_LOG_2PI + 2 * math.log(2))
+        return u.tanh(), (constant - self.log_std + 2 * (u + softplus(-2 * u))).sum(1)
+
+    def mode(self) -> Tensor:
+        return self.mean.tanh()

@@ -1,0 +1,23 @@
+"""On a GPU, CUDA's own graphs repeat the operations."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from rlframe.deep.executor.randomness import Drawing
+
+
+class CudaGraph:
+    """Capturing runs nothing. The recording before it has already warmed up the libraries."""
+
+    def __init__(self, function: Callable[[], Any], generator: torch.Generator) -> None:
+        self.graph, self.drawing = torch.cuda.CUDAGraph(), Drawing(generator)
+        state = generator.get_state()
+        with self.drawing, torch.cuda.graph(self.graph):
+            self.result = function()
+        generator.set_state(state)
+
+    def __call__(self) -> None:
+        with self.drawing:
+            self.graph.replay()

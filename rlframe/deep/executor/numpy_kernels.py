@@ -1,0 +1,179 @@
+"""torch's commonest operations as NumPy calls that write into a given array.
+
+A rule takes the output and then the operation's own arguments. It returns the calls, or None to
+leave the operation to torch. This table is only a short cut: any operation runs without an entry.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rlframe.interfaces.records import Array
+
+Calls = list[Callable[[], Any]]
+Rule = Callable[..., Calls | None]
+RULES: dict[str, Rule] = {}
+
+
+def rule(*names: str) -> Callable[[Rule], Rule]:
+    def add(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names, function))
+        return function
+
+    return add
+
+
+def _ufunc(function: np.ufunc, out: Array, *inputs: Any) -> Calls:
+    """Python numbers are converted now, not at every call."""
+    integral = out.dtype != np.float32 and all(np.asarray(value).dtype.kind != "f" for value in inputs)
+    arrays = [x if isinstance(x, np.ndarray) else np.array(x, None if integral else np.float32) for x in inputs]
+    if function in (np.maximum, np.minimum):  # These take their output only by keyword.
+        return [partial(function, *arrays, out=out)]
+    return [partial(function, *arrays, out)]
+
+
+def _arithmetic(function: np.ufunc) -> Rule:
+    def lowered(out: Array, *inputs: Any) -> Calls | None:
+        return _ufunc(function, out, *inputs) if out.dtype == np.float32 and len(inputs) == function.nin else None
+
+    return lowered
+
+
+def _logical(function: np.ufunc) -> Rule:
+    return lambda out, *inputs: _ufunc(function, out, *inputs) if out.dtype == bool else None
+
+
+for _name in ("exp", "log", "log1p", "expm1", "sqrt", "tanh", "abs", "reciprocal", "maximum", "minimum", "add"):
+    RULES[_name] = _arithmetic(getattr(np, _name))
+for _name, _function in {"sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative}.items():
+    RULES[_name] = _arithmetic(_function)
+for _name, _function in {
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "logical_and": np.logical_and,
+    "logical_not": np.logical_not,
+    "bitwise_not": np.logical_not,
+}.items():
+    RULES[_name] = _logical(_function)
+
+
+@rule("rsub")
+def _subtract_from(out: Array, x: Array, other: Any) -> Calls | None:
+    return RULES["sub"](out, other, x)
+
+
+@rule("pow")
+def _power(out: Array, x: Any, exponent: Any) -> Calls | None:
+    if isinstance(exponent, np.ndarray) or exponent not in (1, 2):
+        return None
+    return _copy(out, x) if exponent == 1 else RULES["mul"](out, x, x)
+
+
+@rule("relu")
+def _relu(out: Array, x: Array) -> Calls | None:
+    return RULES["maximum"](out, x, np.zeros_like(out))  # Against an array NumPy uses SIMD; against a scalar not.
+
+
+@rule("clamp")
+def _clamp(out: Array, x: Array, low: Any = None, high: Any = None) -> Calls | None:
+    if out.dtype != np.float32 or low is None or high is None:
+        return RULES["maximum"](out, x, low) if high is None else RULES["minimum"](out, x, high) if low is None else None
+    between = np.empty_like(out)
+    return _ufunc(np.maximum, between, x, low) + _ufunc(np.minimum, out, between, high)
+
+
+@rule("tanh_backward")
+def _tanh_backward(out: Array, gradient: Array, y: Array) -> Calls | None:
+    if out.size > 1024:
+        return None
+    slope = np.empty_like(y)
+    return _ufunc(np.multiply, slope, y, y) + _ufunc(np.subtract, slope, 1, slope) + _ufunc(np.multiply, out, gradient, slope)
+
+
+@rule("clone", "_to_copy")
+def _copy(out: Array, x: Array, **layout: Any) -> Calls:
+    return [partial(out.__setitem__, ..., x)]
+
+
+@rule("copy")
+def _copy_into(out: Array, target: Array, source: Array, non_blocking: bool = False) -> Calls:
+    return _copy(out, source)
+
+
+@rule("zeros", "zeros_like", "new_zeros", "zero")
+def _zeros(out: Array, *shape: Any, **layout: Any) -> Calls:
+    return [partial(out.fill, 0)]
+
+
+@rule("empty", "empty_like", "new_empty", "new_empty_strided", "empty_strided")
+def _empty(out: Array, *shape: Any, **layout: Any) -> Calls:
+    return []
+
+
+@rule("where")
+def _where(out: Array, condition: Array, x: Array, y: Array) -> Calls:
+    return [*_copy(out, y), partial(np.copyto, out, x, "unsafe", condition)]
+
+
+@rule("masked_fill")
+def _masked_fill(out: Array, x: Array, mask: Array, value: Any) -> Calls:
+    return _where(out, mask, np.asarray(value), x)  # type: ignore[return-value]
+
+
+@rule("cat")
+def _concatenate(out: Array, parts: Sequence[Array], dim: int = 0) -> Calls | None:
+    if any(part.ndim != out.ndim for part in parts):
+        return None
+    places = np.split(out, np.cumsum([part.shape[dim] for part in parts[:-1]], dtype=int), dim)
+    return [partial(place.__setitem__, ..., part) for place, part in zip(places, parts, strict=True)]
+
+
+@rule("slice_backward")
+def _slice_backward(out: Array, gradient: Array, sizes: Any, dim: int, start: int, end: int, step: int) -> Calls:
+    place = out.swapaxes(0, dim)[start:end:step].swapaxes(0, dim)
+    return [partial(out.fill, 0), partial(place.__setitem__, ..., gradient)]
+
+
+@rule("mm", "dot")
+def _product(out: Array, x: Array, y: Array) -> Calls | None:
+    return [partial(x.dot, y, out)] if out.flags.c_contiguous and out.ndim else [partial(np.matmul, x, y, out)]
+
+
+@rule("addmm")
+def _affine(out: Array, bias: Array, x: Array, y: Array) -> Calls | None:
+    # Equal shapes spare NumPy the set-up of a broadcast.
+    row = out[0] if len(out) == 1 and bias.ndim == 1 else out
+    return (_product(out, x, y) or []) + _ufunc(np.add, row, row, bias)
+
+
+def _weighted_sum(out: Array, x: Array, dims: Sequence[int] | None, weight: float) -> Calls | None:
+    """A sum over leading or trailing axes is a product with a vector, which BLAS does far faster."""
+    axes = sorted(dim % x.ndim for dim in dims) if dims and x.ndim else list(range(x.ndim))
+    if x.dtype != np.float32 or not (x.size and x.flags.c_contiguous and out.flags.c_contiguous):
+        return None
+    weights = np.full(x.size // out.size, weight, np.float32)
+    if axes == list(range(len(axes))):
+        return [partial(weights.dot, x.reshape(len(weights), out.size), out.reshape(-1))]
+    if axes == list(range(x.ndim - len(axes), x.ndim)):
+        return [partial(x.reshape(out.size, len(weights)).dot, weights, out.reshape(-1))]
+    return None
+
+
+@rule("sum")
+def _sum(out: Array, x: Array, dims: Sequence[int] | None = None, keepdim: bool = False) -> Calls | None:
+    return _weighted_sum(out, x, dims, 1)
+
+
+@rule("mean")
+def _mean(out: Array, x: Array, dims: Sequence[int] | None = None, keepdim: bool = False) -> Calls | None:
+    return _weighted_sum(out, x, dims, out.size / max(x.size, 1))
+
+
+@rule("argmax")
+def _argmax(out: Array, x: Array, dim: int | None = None, keepdim: bool = False) -> Calls | None:
+    return [partial(x.argmax, dim, out, keepdims=keepdim)] if x.ndim else None

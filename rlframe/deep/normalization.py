@@ -1,0 +1,91 @@
+"""Running statistics that bring observations and returns to a size that networks learn well."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlframe.interfaces.records import Array, Transition
+from rlframe.interfaces.state import Stateful
+from rlframe.kernels import kernel
+from rlframe.spaces import Observations, Part
+
+CLIP = 10.0
+
+
+def _is_image(part: Part) -> bool:
+    return part.counts is None and part.space.dtype == np.uint8 and bool(np.all(part.space.high == 255))  # type: ignore[attr-defined]
+
+
+class ObservationNormalizer(nn.Module):
+    """The first stage of a policy, so it is saved and exported with it.
+
+    Bytes that span 0 to 255 are scaled to [0,1]. If ``running``, every other Box coordinate is
+    standardised and clipped to ±10. One-hot and binary coordinates are left as they are.
+    """
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, observations: Observations, running: bool) -> None:
+        super().__init__()
+        widths = [part.width for part in observations.parts]
+        image = np.repeat([_is_image(part) for part in observations.parts], widths).reshape(observations.shape)
+        box = np.repeat([part.counts is None for part in observations.parts], widths).reshape(observations.shape)
+        self.tracked = box & ~image
+        self.running, self.scaled = running and bool(self.tracked.any()), bool(image.any())
+        scale = np.array(1 / 255) if image.all() else np.where(image, 1 / 255, 1)
+        self.register_buffer("scale", torch.tensor(scale, dtype=torch.float32))
+        if self.running:
+            self.register_buffer("shift", torch.zeros(observations.shape))
+            for name, shape in ("count", ()), ("mean", observations.shape), ("variance", observations.shape):
+                self.register_buffer(name, torch.zeros(shape, dtype=torch.float64, device="cpu"))
+
+    def forward(self, obs: Tensor) -> Tensor:
+        obs = obs.float()
+        if self.running:
+            return ((obs - self.shift) * self.scale).clamp(-CLIP, CLIP)
+        return obs * self.scale if self.scaled else obs
+
+    def update(self, obs: Array) -> None:
+        """Merge a batch [B,...] into the statistics (Chan's formula)."""
+        if not self.running:
+            return
+        count, mean, variance = self.count.numpy(), self.mean.numpy(), self.variance.numpy()
+        count += len(obs)
+        share, delta = len(obs) / count, obs.mean(0, np.float64) - mean
+        mean += share * delta
+        variance += share * (obs.var(0, np.float64) - variance + (1 - share) * delta**2)
+        self.shift.copy_(torch.from_numpy(mean * self.tracked))
+        self.scale.copy_(torch.from_numpy(np.where(self.tracked, (variance + 1e-8) ** -0.5, self.scale.cpu().numpy())))
+
+
+class ReturnScale(Stateful):
+    """The root mean square of the discounted sum of past rewards: the unit in which a critic learns.
+
+    Unlike the standard deviation, it does not vanish when every reward is the same.
+    """
+
+    def __init__(self, num_envs: int) -> None:
+        self.running = np.zeros(num_envs)
+        self.squares, self.count = 0.0, 0
+
+    def update(self, steps: Transition, gamma: float) -> float:
+        """Take in a rollout [T,N], and return the unit."""
+        done = steps.terminated | steps.truncated
+        columns = (np.ascontiguousarray(array.T).ravel() for array in (steps.reward, done, steps.env))
+        self.squares += _sum_of_squares(self.running, *columns, gamma)
+        self.count += done.size
+        return float(np.sqrt(self.squares / self.count)) or 1.0
+
+
+@kernel
+def _sum_of_squares(running: Array, reward: Array, done: Array, env: Array, gamma: float) -> float:
+    total = 0.0
+    for step in range(len(reward)):
+        value = gamma * running[env[step]] + reward[step]
+        total += value * value
+        running[env[step]] = 0.0 if done[step] else value
+    return total
