@@ -1,0 +1,10 @@
+from .api import DEFAULT_SOLVER as DEFAULT_SOLVER
+from .api import solve as solve
+from .bellman import Backup as Backup
+from .bellman import action_values as action_values
+from .bellman import backup as backup
+from .bellman import bellman_expectation as bellman_expectation
+from .bellman import bellman_optimality as bellman_optimality
+from .iteration import IterativeSolver as IterativeSolver
+from .iteration import Step as Step
+from .model import FiniteMDP as FiniteMDP

@@ -1,0 +1,66 @@
+"""Proofs of how far an estimate is from V*, for γ < 1, that hold in floating point.
+
+With d = Tu − u, both V* − Tu and Q* − (r + γPu) lie between γ/(1−γ)·min d and γ/(1−γ)·max d. The
+midpoint is therefore within half the width, which shrinks much faster than d where the chain mixes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rlframe.interfaces.records import Array
+from rlframe.mdp.bellman import Backup
+from rlframe.mdp.checks import ROUNDOFF
+from rlframe.mdp.model import FiniteMDP
+
+_PRECISE_ENTRIES = 1_000_000
+"""How much of the model is held in extended precision at a time."""
+
+
+class Bound(NamedTuple):
+    shift: float
+    """What to add to the backed-up values."""
+    error: float
+    """max |Tu + shift − V*| is at most this."""
+    rounding: float
+    """The part of ``error`` that is due to rounding alone."""
+
+
+def backup_error(mdp: FiniteMDP, size: float, roundoff: float = ROUNDOFF) -> float:
+    """The most by which rounding changes an entry of Tu or of Tu − u, where max |u| = ``size``."""
+    return 1.01 * roundoff * ((mdp.max_successors + 4) * size + 3 * mdp.max_reward)
+
+
+def bound(mdp: FiniteMDP, backed: Backup, gamma: float, noise: float | None = None) -> Bound:
+    noise = backup_error(mdp, backed.size) if noise is None else noise
+    # Stored rows sum to 1 only up to rounding, which acts as a small change of γ.
+    leak = 4 * ROUNDOFF * (mdp.max_successors + 2) * gamma
+    if 1 - gamma <= 2 * leak:
+        return Bound(0.0, np.inf, np.inf)
+    horizons = ((gamma - leak) / (1 - gamma + leak), (gamma + leak) / (1 - gamma - leak))
+    below = min((backed.low - noise) * horizon for horizon in horizons) - noise
+    above = max((backed.high + noise) * horizon for horizon in horizons) + noise
+    own = 8 * ROUNDOFF * (abs(below) + abs(above) + backed.size + mdp.max_reward)  # These lines round too.
+    error = (above - below) / 2 + own
+    return Bound((above + below) / 2, error, error - (backed.high - backed.low) / 2 * gamma / (1 - gamma))
+
+
+def precise_backup(mdp: FiniteMDP, v: Array, gamma: float) -> tuple[Backup, float]:
+    """A slow backup in extended precision, and its error: for when rounding is all that is left to bound."""
+    wide, actions = v.astype(np.longdouble), mdp.num_actions
+    q, change = np.empty(mdp.allowed.shape), np.empty(mdp.num_states)
+    count = max(1, _PRECISE_ENTRIES // (actions * mdp.max_successors))
+    for first in range(0, mdp.num_states, count):
+        part = slice(first, min(first + count, mdp.num_states))
+        expected = mdp.transitions[part.start * actions : part.stop * actions] @ wide
+        exact = np.where(
+            mdp.allowed[part], mdp.rewards[part] + gamma * expected.reshape(-1, actions), -np.inf
+        )
+        q[part], change[part] = exact, exact.max(axis=1) - wide[part]
+    size = float(np.abs(v).max())
+    noise = (
+        backup_error(mdp, size, float(np.finfo(np.longdouble).eps) / 2) + 2 * ROUNDOFF * np.abs(change).max()
+    )
+    return Backup(q, q.max(axis=1), q.argmax(axis=1), float(change.min()), float(change.max()), size), float(
+        noise
+    )
