@@ -22,7 +22,9 @@ def choose_device(name: str, parameters: int) -> torch.device:
     if device.type == "cpu":
         return device
     if (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(("device", f"there is no {name} device here (torch sees {torch.cuda.device_count()}); use cpu"))
+        raise InputError(
+            ("device", f"there is no {name} device here (torch sees {torch.cuda.device_count()}); use cpu")
+        )
     torch.cuda.init()  # type: ignore[no-untyped-call]
     return torch.device("cuda", device.index or 0)
 
@@ -46,7 +48,10 @@ def computing(device: torch.device, threads: int) -> Iterator[None]:
     torch.set_flush_denormal(True)  # Adam's moments for dead units decay into denormals, which are very slow.
     torch.backends.cudnn.deterministic = True
     try:
-        with _thread_pools().limit(limits=1, user_api="blas"), torch.cuda.device(device.index if device.type == "cuda" else -1):
+        with (
+            _thread_pools().limit(limits=1, user_api="blas"),
+            torch.cuda.device(device.index if device.type == "cuda" else -1),
+        ):
             yield
     finally:
         torch.set_num_threads(before)

@@ -13,7 +13,12 @@ def describe_space(space: Space) -> dict[str, Any]:
         case spaces.Box():
             return {"type": "Box", "low": space.low, "high": space.high}
         case spaces.Discrete():
-            return {"type": "Discrete", "n": int(space.n), "start": int(space.start), "dtype": str(space.dtype)}
+            return {
+                "type": "Discrete",
+                "n": int(space.n),
+                "start": int(space.start),
+                "dtype": str(space.dtype),
+            }
         case spaces.MultiDiscrete():
             return {"type": "MultiDiscrete", "nvec": space.nvec, "start": space.start}
         case spaces.MultiBinary():
@@ -21,7 +26,11 @@ def describe_space(space: Space) -> dict[str, Any]:
         case spaces.Tuple():
             return {"type": "Tuple", "spaces": [describe_space(part) for part in space.spaces]}
         case spaces.Dict():
-            return {"type": "Dict", "keys": list(space.spaces), "spaces": list(map(describe_space, space.values()))}
+            return {
+                "type": "Dict",
+                "keys": list(space.spaces),
+                "spaces": list(map(describe_space, space.values())),
+            }
     raise ValueError(f"{space} is not supported")
 
 

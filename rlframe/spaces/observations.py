@@ -25,6 +25,12 @@ class Part:
     """For a finite space, how many values each coordinate has."""
     start: Array | int = 0
 
+    def of(self, observation: Any) -> Any:
+        """This part of an observation, or of a batch of them."""
+        for key in self.path:
+            observation = observation[key]
+        return observation
+
     @property
     def one_hot(self) -> bool:
         return self.counts is not None and not isinstance(self.space, spaces.MultiBinary)
@@ -77,12 +83,12 @@ class Observations:
             return index - self._first if self._first else index
         if self._is_box:
             return self.encode_batch(observations)
-        return self._join([[_pick(one, part.path) for one in observations] for part in self.parts])
+        return self._join([[part.of(one) for one in observations] for part in self.parts])
 
     def encode_batch(self, batch: Any) -> Array:
         """A new array from the batched form of a vector env, where Dicts and Tuples hold arrays."""
         if not self._is_box:
-            return self._join([_pick(batch, part.path) for part in self.parts])
+            return self._join([part.of(batch) for part in self.parts])
         array = np.array(batch, self.dtype)
         return array if array.shape[1:] == self.shape else _rows(array, self.parts[0]).reshape(-1, *self.shape)
 
@@ -113,12 +119,6 @@ def _parts(space: Space, path: tuple[Any, ...]) -> Iterator[Part]:
         raise InputError(
             f"cannot observe {_brief(space)}; use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them"
         )
-
-
-def _pick(value: Any, path: tuple[Any, ...]) -> Any:
-    for key in path:
-        value = value[key]
-    return value
 
 
 def _rows(values: Array, part: Part) -> Array:

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rlframe.errors import InputError, Problem, unknown
-from rlframe.wiring.documents import parse_value, plain, read_document
+from rlframe.wiring.documents import escaped, parse_value, plain, read_document
 from rlframe.wiring.interpolation import interpolate
 from rlframe.wiring.merge import merge
-from rlframe.wiring.presets import presets
-from rlframe.wiring.registry import canonical
+from rlframe.wiring.presets import find_preset, presets
 from rlframe.wiring.spec import Spec, validate
 
 S = TypeVar("S", bound=Spec)
@@ -20,8 +19,10 @@ Overrides = Iterable[str] | Mapping[str, Any]
 """``["agent.lr=3e-4"]`` as on the command line, or ``{"agent.lr": 3e-4}``."""
 
 
-def load_config(cls: type[S], source: Source = None, overrides: Overrides = ()) -> S:
-    """Raise one InputError for all the mistakes in ``source`` and ``overrides``, or return the spec."""
+def load_config(
+    cls: type[S], source: Source = None, overrides: Overrides = (), *, last: Mapping[str, Any] | None = None
+) -> S:
+    """Return the spec, or raise one InputError for all the mistakes. ``last`` lies over the overrides."""
     config = _read(source)
     problems: list[Problem] = []
     for override in overrides.items() if isinstance(overrides, Mapping) else _listed(overrides):
@@ -30,7 +31,7 @@ def load_config(cls: type[S], source: Source = None, overrides: Overrides = ()) 
         except InputError as error:
             problems += error.problems
     try:
-        spec = validate(cls, interpolate(plain(config)))
+        spec = validate(cls, interpolate(plain(merge(config, last or {}))))
     except InputError as error:
         raise InputError(*problems, *error.problems) from None
     if problems:
@@ -45,19 +46,18 @@ def _listed(overrides: Iterable[str]) -> Iterable[str]:
 def _read(source: Source) -> dict[str, Any]:
     if not isinstance(source, str | os.PathLike):
         config = plain({} if source is None else source)
+        config = escaped(config) if isinstance(source, Spec) else config  # A spec was interpolated already.
         if not isinstance(config, dict):
             raise InputError(f"a config is a mapping, a path or a preset's name, not a {type(source).__name__}")
         return config
     path, name = Path(source).expanduser(), os.fspath(source)
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 - Path.exists raises on an overlong name.
         return read_document(path)
-    known = presets()
-    for preset, file in known.items():
-        if canonical(preset) == canonical(name):
-            return read_document(file)
+    if preset := find_preset(name):
+        return read_document(preset)
     if path.suffix.lower() in (".yaml", ".yml", ".json") or len(path.parts) > 1:
         raise InputError(f"there is no config file {name}")
-    raise InputError(unknown("preset or file", name, known) + " (an override is written key=value)")
+    raise InputError(unknown("preset or file", name, presets()) + " (an override is written key=value)")
 
 
 def _split(override: str) -> tuple[str, Any]:
@@ -67,6 +67,8 @@ def _split(override: str) -> tuple[str, Any]:
         raise InputError((override[:80], f"an override needs `=`, as in {example[:80]}"))
     if not text.strip():
         raise InputError((key, "has no value after `=`; write null for none"))
+    if key == "out":
+        return key, text  # A folder called 2024.10 is no number.
     try:
         return key.strip(), parse_value(text.strip())
     except InputError as error:

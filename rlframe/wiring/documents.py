@@ -129,12 +129,12 @@ def plain(value: Any) -> Any:
 
 def write_document(config: Mapping[str, Any]) -> str:
     """YAML that loads as ``config``: text that looks like an interpolation is escaped."""
-    return OmegaConf.to_yaml(_escaped(config))
+    return OmegaConf.to_yaml(escaped(config))
 
 
-def _escaped(value: Any) -> Any:
+def escaped(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _escaped(item) for key, item in value.items()}
+        return {key: escaped(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_escaped(item) for item in value]
+        return [escaped(item) for item in value]
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

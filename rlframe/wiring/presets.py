@@ -3,7 +3,7 @@
 import importlib.util
 from pathlib import Path
 
-from rlframe.wiring.registry import entry_points
+from rlframe.wiring.registry import canonical, entry_points
 
 
 def presets() -> dict[str, Path]:
@@ -16,3 +16,7 @@ def presets() -> dict[str, Path]:
         for folder in (package and package.submodule_search_locations) or ():
             found |= {path.stem: path for path in Path(folder).glob("*.yaml")}
     return dict(sorted(found.items()))
+
+
+def find_preset(name: str) -> Path | None:
+    return {canonical(preset): path for preset, path in presets().items()}.get(canonical(name))

@@ -79,7 +79,8 @@ class _Registered(dict[tuple[str, str], Entry]):
 
 
 _registered = _Registered()
-_added: dict[str, object] = {}
+_added: dict[str, ModuleType] = {}
+_sources: dict[str, str] = {}
 _loaded: dict[type, Entry] = {}
 
 
@@ -188,7 +189,13 @@ def add_plugin(source: str) -> None:
     except Exception as error:
         raise InputError(f"--plugin: {source} cannot be imported: {error!r}") from error
     _added[module.__name__] = module
+    _sources[module.__name__] = str(path.absolute()) if path.suffix == ".py" else source
     _discover.cache_clear()
+
+
+def added_sources() -> list[str]:
+    """What ``add_plugin`` was given, for another process to be given too."""
+    return list(_sources.values())
 
 
 def _import_file(path: Path) -> ModuleType:

@@ -28,9 +28,7 @@ def option(default: Any, description: str, **limits: Any) -> Any:
 class Spec(BaseModel):
     """Frozen, checked settings. Unknown keys, NaN, infinity and booleans for numbers are refused."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", validate_default=True, allow_inf_nan=False, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True, allow_inf_nan=False, defer_build=True)
 
     def to_config(self) -> dict[str, Any]:
         """Every value, defaults included, as plain data that gives this spec again."""
@@ -42,8 +40,9 @@ class Spec(BaseModel):
         if isinstance(data, Mapping):
             defaults = {name: field.default for name, field in cls.model_fields.items()}
             data = {
-                key: merge(defaults.get(key), value, key) if isinstance(value, Mapping) else
-                _over_named(defaults.get(key), value)
+                key: merge(defaults.get(key), value, key)
+                if isinstance(value, Mapping)
+                else _over_named(defaults.get(key), value)
                 for key, value in data.items()
             }
         try:

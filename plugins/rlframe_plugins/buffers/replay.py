@@ -91,7 +91,17 @@ class Ring(ReplayBuffer):
             now[name], after[name] = slots[name].take(first, 0), slots[name].take(link, 0, mode="clip")
             after[name][ends] = last[~link[ends]]
         action, weight = slots["action"].take(first, 0), np.ones(size, np.float32)
-        return Sample(now["obs"], action, reward, after["obs"], discount, weight, first, now.get("mask"), after.get("mask"))
+        return Sample(
+            now["obs"],
+            action,
+            reward,
+            after["obs"],
+            discount,
+            weight,
+            first,
+            now.get("mask"),
+            after.get("mask"),
+        )
 
     def state_dict(self) -> State:
         filled = {name: column[: len(self)] for name, column in self.slots.items()}

@@ -8,7 +8,8 @@ class SAC(OffPolicySpec):
 
     lr: Schedule = option(1e-3, "Adam's learning rate, for the actor, the critics and the temperature.")
     network: NetworkSpec = option(
-        {"name": "mlp", "hidden": [256, 256], "activation": "relu"}, "The architecture of the actor and the critics."
+        {"name": "mlp", "hidden": [256, 256], "activation": "relu"},
+        "The architecture of the actor and the critics.",
     )
     temperature: float = option(1.0, "The weight α of entropy; if it is tuned, its first value.", gt=0)
     tune_temperature: bool = option(True, "Move α so that the policy's entropy meets `target_entropy`.")

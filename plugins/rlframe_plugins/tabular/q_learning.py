@@ -53,22 +53,40 @@ class QLearningAgent(Agent):
 def _epsilon_greedy(q: Array, obs: Array, allowed: Array, epsilon: float, uniform: Array) -> Array:
     """Ties are broken at random."""
     action = np.empty(len(obs), np.int64)
-    for row, state in enumerate(obs):
-        score = np.where(allowed[row], q[state] * (uniform[row, 0] >= epsilon), -np.inf)
-        best = np.flatnonzero(score == score.max())
-        action[row] = best[int(uniform[row, 1] * len(best))]
+    for row in range(len(obs)):
+        greedy, best, ties, draw = uniform[row, 0] >= epsilon, -np.inf, 0, uniform[row, 1]
+        action[row] = 0
+        for a in range(q.shape[1]):
+            score = q[obs[row], a] if greedy else 0.0
+            if allowed[row, a] and score >= best:
+                best, ties = score, ties + 1 if score == best else 1
+        chosen = int(draw * ties)
+        for a in range(q.shape[1]):
+            if allowed[row, a] and (not greedy or q[obs[row], a] == best):
+                action[row] = a if chosen == 0 else action[row]
+                chosen -= 1
     return action
 
 
 @kernel
 def _learn(
-    q: Array, allowed: Array, obs: Array, action: Array, reward: Array, next_obs: Array, terminated: Array, gamma: float, lr: float
+    q: Array,
+    allowed: Array,
+    obs: Array,
+    action: Array,
+    reward: Array,
+    next_obs: Array,
+    terminated: Array,
+    gamma: float,
+    lr: float,
 ) -> float:
     """Row by row, so that two envs in one state both count. Returns the mean size of the errors."""
     total = 0.0
     for row in range(len(obs)):
-        following = q[next_obs[row]][allowed[next_obs[row]]]
-        target = reward[row] + (0.0 if terminated[row] or len(following) == 0 else gamma * following.max())
+        best = -np.inf
+        for a in range(q.shape[1]):
+            best = max(best, q[next_obs[row], a]) if allowed[next_obs[row], a] else best
+        target = reward[row] + (0.0 if terminated[row] or best == -np.inf else gamma * best)
         error = target - q[obs[row], action[row]]
         q[obs[row], action[row]] += lr * error
         total += abs(error)

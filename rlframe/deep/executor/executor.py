@@ -44,7 +44,11 @@ class Executor:
         return _Compiled(self, name, function)
 
     def state_dict(self) -> State:
-        return {"generator": self.generator.get_state().numpy(), "device": self.device.type, "choices": self.choices}
+        return {
+            "generator": self.generator.get_state().numpy(),
+            "device": self.device.type,
+            "choices": self.choices,
+        }
 
     def load_state_dict(self, state: State) -> None:
         if state["device"] == self.device.type:  # Another kind of device has another kind of generator.
@@ -76,7 +80,10 @@ class _Compiled:
         self.replays: dict[tuple[Any, ...], _Replay] = {}
 
     def __call__(self, *arrays: Array | None, **flags: Any) -> Any:
-        signature = (*[None if array is None else (array.shape, array.dtype) for array in arrays], *flags.items())
+        signature = (
+            *[None if array is None else (array.shape, array.dtype) for array in arrays],
+            *flags.items(),
+        )
         if replay := self.replays.get(signature):
             if not (name := replay.guards.changed()):
                 return replay(arrays)
@@ -147,5 +154,7 @@ def _reader(result: Tensor | dict[str, Tensor] | None) -> Callable[[], Any]:
         if not tensor.is_cpu:
             return tensor.item if tensor.ndim == 0 else lambda: tensor.cpu().numpy()
         return tensor.numpy().item if tensor.ndim == 0 else tensor.numpy().copy
-    readers = {name: _reader(value) if tensors(value) else partial(float, value) for name, value in (result or {}).items()}
+    readers = {
+        name: _reader(value) if tensors(value) else partial(float, value) for name, value in (result or {}).items()
+    }
     return lambda: {name: read() for name, read in readers.items()}

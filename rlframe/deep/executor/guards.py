@@ -92,7 +92,12 @@ def _is_fixed(value: Any) -> bool:
 
 
 def _is_watched(value: Any) -> bool:
-    written_in_python = type(value).__module__.partition(".")[0] not in ("builtins", "types", "random", "numpy")
+    written_in_python = type(value).__module__.partition(".")[0] not in (
+        "builtins",
+        "types",
+        "random",
+        "numpy",
+    )
     plain = hasattr(value, "__dict__") and written_in_python and not _is_fixed(value)
     return plain or isinstance(value, nn.Module)
 

@@ -20,7 +20,12 @@ MAY_OVERWRITE_INPUT = {"add", "sub", "mul", "div", "relu", "tanh", "threshold_ba
 _SMALL = 4096
 _SMALL_PRODUCT = 2**20
 _NUMPY_TYPES = {torch.float32, torch.int64, torch.bool, torch.uint8}
-_DIRECT = {"mm": torch.mm, "addmm": torch.addmm, "relu": partial(torch.clamp_min, min=0.0), "tanh": torch.tanh}
+_DIRECT = {
+    "mm": torch.mm,
+    "addmm": torch.addmm,
+    "relu": partial(torch.clamp_min, min=0.0),
+    "tanh": torch.tanh,
+}
 
 
 def lower(operation: Operation, generator: torch.Generator) -> Calls:

@@ -45,9 +45,26 @@ def _logical(function: np.ufunc) -> Rule:
     return lambda out, *inputs: _ufunc(function, out, *inputs) if out.dtype == bool else None
 
 
-for _name in ("exp", "log", "log1p", "expm1", "sqrt", "tanh", "abs", "reciprocal", "maximum", "minimum", "add"):
+for _name in (
+    "exp",
+    "log",
+    "log1p",
+    "expm1",
+    "sqrt",
+    "tanh",
+    "abs",
+    "reciprocal",
+    "maximum",
+    "minimum",
+    "add",
+):
     RULES[_name] = _arithmetic(getattr(np, _name))
-for _name, _function in {"sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative}.items():
+for _name, _function in {
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+}.items():
     RULES[_name] = _arithmetic(_function)
 for _name, _function in {
     "gt": np.greater,
@@ -82,7 +99,9 @@ def _relu(out: Array, x: Array) -> Calls | None:
 @rule("clamp")
 def _clamp(out: Array, x: Array, low: Any = None, high: Any = None) -> Calls | None:
     if out.dtype != np.float32 or low is None or high is None:
-        return RULES["maximum"](out, x, low) if high is None else RULES["minimum"](out, x, high) if low is None else None
+        return (
+            RULES["maximum"](out, x, low) if high is None else RULES["minimum"](out, x, high) if low is None else None
+        )
     between = np.empty_like(out)
     return _ufunc(np.maximum, between, x, low) + _ufunc(np.minimum, out, between, high)
 
@@ -92,7 +111,11 @@ def _tanh_backward(out: Array, gradient: Array, y: Array) -> Calls | None:
     if out.size > 1024:
         return None
     slope = np.empty_like(y)
-    return _ufunc(np.multiply, slope, y, y) + _ufunc(np.subtract, slope, 1, slope) + _ufunc(np.multiply, out, gradient, slope)
+    return (
+        _ufunc(np.multiply, slope, y, y)
+        + _ufunc(np.subtract, slope, 1, slope)
+        + _ufunc(np.multiply, out, gradient, slope)
+    )
 
 
 @rule("clone", "_to_copy")

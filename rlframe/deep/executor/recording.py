@@ -10,7 +10,17 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-_LEAVES_TORCH = {"numpy", "tolist", "item", "__array__", "__dlpack__", "__bool__", "__float__", "__int__", "__index__"}
+_LEAVES_TORCH = {
+    "numpy",
+    "tolist",
+    "item",
+    "__array__",
+    "__dlpack__",
+    "__bool__",
+    "__float__",
+    "__int__",
+    "__index__",
+}
 
 
 def storage(tensor: Tensor) -> int:
@@ -53,7 +63,9 @@ class Operation:
         """The inputs that it writes to."""
         if "batch_norm" in self.name and "backward" not in self.name:
             return tensors(self.args[3:5])  # Its schema does not admit to updating the running statistics.
-        return tensors([value for declared, value in self.given() if declared.alias_info and declared.alias_info.is_write])
+        return tensors(
+            [value for declared, value in self.given() if declared.alias_info and declared.alias_info.is_write]
+        )
 
     def creates(self) -> list[Tensor]:
         known = set(map(storage, self.inputs()))

@@ -1,0 +1,22 @@
+"""The ``rlframe`` command. Each subcommand imports what it needs when it runs, so that ``--help`` is quick."""
+
+import typer
+
+from rlframe.cli.catalog import describe, list_plugins
+from rlframe.cli.runs import evaluate, export, resume, train
+
+app = typer.Typer(
+    help="Reinforcement learning from plugins. Start with: rlframe train ppo-cartpole",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (train, resume, evaluate, export, describe):
+    app.command()(command)
+app.command("list")(list_plugins)
+
+
+def main() -> None:
+    app(prog_name="rlframe")

@@ -1,0 +1,77 @@
+"""What the commands share: options, exit codes and output."""
+
+import json
+import logging
+import math
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Annotated, Any
+
+import typer
+
+from rlframe.errors import InputError, RunError
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Plugins = Annotated[
+    list[str] | None,
+    typer.Option("--plugin", metavar="FILE", help="A Python file or module with plugins or envs."),
+]
+ConfigAndOverrides = Annotated[list[str] | None, typer.Argument(metavar="[CONFIG] [KEY=VALUE]...", show_default=False)]
+
+
+@contextmanager
+def command(plugins: list[str] | None) -> Iterator[None]:
+    """Load ``--plugin`` files, keep stdout for the result, and turn errors into exit codes."""
+    from rlframe.wiring.registry import add_plugin
+
+    logging.basicConfig(format="%(message)s")
+    try:
+        with redirect_stdout(sys.stderr):
+            for source in plugins or ():
+                add_plugin(source)
+            yield
+    except InputError as error:
+        for line in str(error).splitlines():
+            print(f"error: {line}", file=sys.stderr)
+        raise typer.Exit(2) from None
+    except RunError as error:
+        _show_foreign_cause(error)
+        print(f"error: {error}", file=sys.stderr)
+        raise typer.Exit(1) from None
+    except KeyboardInterrupt as interruption:
+        print(str(interruption) or "interrupted", file=sys.stderr)
+        raise typer.Exit(128 + getattr(interruption, "number", 2)) from None
+
+
+def _show_foreign_cause(error: BaseException) -> None:
+    """The traceback of an exception in the user's env is what they need to mend it."""
+    while isinstance(error, RunError) and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, RunError):
+        sys.stderr.writelines(getattr(error, "__notes__", ()))  # From a worker process.
+    elif not isinstance(error, OSError | EOFError) and type(error).__name__ != "SafetensorError":
+        traceback.print_exception(error)
+
+
+def split_arguments(arguments: list[str] | None) -> tuple[str | None, list[str]]:
+    """The config or preset, if the first argument is one, and the overrides."""
+    first, *rest = arguments or [""]
+    if first and ("=" not in first or os.path.isfile(first)):  # noqa: PTH113 - Path.is_file raises on long text.
+        return first, rest
+    return None, arguments or []
+
+
+def show(result: dict[str, Any], text: str, *, as_json: bool) -> None:
+    """Print a command's result. JSON has no infinity, so it becomes null."""
+    print(json.dumps(_finite(result)) if as_json else text)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

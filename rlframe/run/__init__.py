@@ -1,0 +1,1 @@
+"""The one loop, its environments, evaluation and the run folder."""

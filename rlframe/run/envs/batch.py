@@ -1,0 +1,94 @@
+"""What the loop asks of its envs."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rlframe.errors import RunError
+from rlframe.interfaces.records import Array, Transition
+from rlframe.interfaces.state import State
+from rlframe.spaces import Actions, Observations
+
+REPLAY_LIMIT = 100_000
+"""The most steps that are logged in order to restore an env."""
+
+
+class EnvFailure(RunError):
+    """An env raised an exception, or broke its own spaces."""
+
+    @classmethod
+    def of(cls, error: Exception, env: int | None = None) -> Self:
+        return cls(f"{'the env' if env is None else f'env {env}'} raised {type(error).__name__}: {error}")
+
+
+class NotFinite(RunError):
+    """NaN or infinity. Whatever follows from it would be wrong, so nothing more is saved."""
+
+
+class Episodes(NamedTuple):
+    """The episodes that ended in one step."""
+
+    envs: Sequence[int]
+    returns: Sequence[float]
+    lengths: Sequence[int]
+
+
+class Envs(ABC):
+    """Takes and gives arrays in the agent's units, and resets each env when its episode ends."""
+
+    obs: Array
+    mask: Array | None = None
+    time_limit: int | None = None
+
+    def __init__(self, num_envs: int, observations: Observations, actions: Actions, first: int = 0) -> None:
+        self.num_envs, self.observations, self.actions = num_envs, observations, actions
+        self.rows = np.arange(first, first + num_envs)
+        self.finished: list[Episodes] = []
+        """Grows until its reader clears it."""
+
+    @abstractmethod
+    def reset(self, seed: np.random.SeedSequence) -> None: ...
+
+    @abstractmethod
+    def step(self, action: Array) -> Transition:
+        """The real steps among the N that were taken."""
+
+    @abstractmethod
+    def state_dict(self) -> State: ...
+
+    @abstractmethod
+    def load_state_dict(self, state: State) -> dict[int, str]:
+        """Restore the envs. Those that cannot be start a new episode, and are returned with the reason."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _check_action(self, action: Array) -> None:
+        if action.shape != (self.num_envs, *self.actions.shape):
+            wanted = (self.num_envs, *self.actions.shape)
+            raise RunError(f"the agent returned actions of the shape {action.shape}, not {wanted}")
+        self._check_finite("action", action)
+
+    def _check_finite(self, quantity: str, array: Array) -> None:
+        if array.dtype.kind == "f" and not math.isfinite(np.vdot(array, array)):  # The quickest test there is.
+            bad = np.argwhere(~np.isfinite(array))
+            if len(bad):
+                raise NotFinite(f"the {quantity} of env {self.rows[bad[0][0]]} is {array[tuple(bad[0])]}")
+
+    def _offers_masks(self, info: State) -> bool:
+        return "action_mask" in info and self.actions.kind == "discrete" and not self.actions.space.shape
+
+    def _as_mask(self, masks: object) -> Array:
+        mask = np.array(masks, bool)
+        if mask.shape[1:] != (self.actions.n,):
+            raise ValueError(f"action_mask has the shape {mask.shape[1:]}, but there are {self.actions.n} actions")
+        return mask

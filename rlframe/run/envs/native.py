@@ -1,0 +1,140 @@
+"""A Gymnasium vector env, in any of its three autoreset modes."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from rlframe.errors import RunError
+from rlframe.interfaces.records import Array, Transition
+from rlframe.interfaces.state import State
+from rlframe.run.envs.batch import REPLAY_LIMIT, EnvFailure, Envs, Episodes
+from rlframe.run.envs.own_state import has_own_state, load_own_state, save_own_state, time_limit
+from rlframe.run.seeds import branch, reset_seed
+from rlframe.spaces import Actions, Observations
+
+_PROGRESS = ("obs", "mask", "returns", "lengths", "filler")
+
+
+class NativeEnvs(Envs):
+    """In next-step mode a row spends one step on its reset. That filler is left out of the transition.
+
+    Its rows cannot be seeded one by one, so an env that does not save itself is replayed from the start.
+    """
+
+    def __init__(self, env: VectorEnv, observations: Observations, actions: Actions) -> None:
+        super().__init__(env.num_envs, observations, actions)
+        self.env, self.own_state, self.time_limit = env, has_own_state(env), time_limit(env)
+        self.mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self.log_limit = min(REPLAY_LIMIT, 10 * REPLAY_LIMIT // self.num_envs)
+
+    def reset(self, seed: np.random.SeedSequence) -> None:
+        self.rng = np.random.default_rng(branch(seed))
+        self._begin(reset_seed(self.rng))
+
+    def _begin(self, seed: int) -> None:
+        self.seed = seed
+        self.log: list[Array] | None = None if self.own_state else []
+        self.returns, self.lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, np.int64)
+        self.filler = np.zeros(self.num_envs, bool)
+        try:
+            raw, info = self.env.reset(seed=seed)
+            self.obs = self.observations.encode_batch(raw)
+            self.mask = self._as_mask(info["action_mask"]) if self._offers_masks(info) else None
+        except Exception as error:
+            raise EnvFailure.of(error) from error
+        self._check_finite("observation", self.obs)
+
+    def step(self, action: Array) -> Transition:
+        self._check_action(action)
+        try:
+            step = self._advance(action)
+        except Exception as error:
+            raise EnvFailure.of(error) from error
+        self._check_finite("reward", step.reward)
+        self._check_finite("observation", step.next_obs)
+        if self.obs is not step.next_obs:
+            self._check_finite("observation", self.obs)
+        if self.log is not None:
+            self.log.append(action)
+            self.log = self.log if len(self.log) <= self.log_limit else None
+        self.returns += step.reward
+        self.lengths += 1
+        done = step.terminated | step.truncated
+        if self.mode is AutoresetMode.NEXT_STEP:
+            filler, done = self.filler, done & ~self.filler
+            self.filler = done
+            if filler.any():
+                self.returns[filler] = self.lengths[filler] = 0
+                real = np.flatnonzero(~filler)
+                step = step.map(lambda array: array.take(real, 0))
+        if len(ended := done.nonzero()[0]):
+            self.finished.append(Episodes(ended.tolist(), self.returns[ended].tolist(), self.lengths[ended].tolist()))
+            self.returns[ended] = self.lengths[ended] = 0
+        return step
+
+    def _advance(self, action: Array) -> Transition:
+        raw, reward, terminated, truncated, info = self.env.step(np.array(self.actions.decode_batch(action)))
+        obs, mask = self.obs, self.mask
+        self._see(raw, info)
+        flags = np.array(terminated, bool), np.array(truncated, bool)
+        step = Transition(obs, action, np.array(reward, np.float64), self.obs, *flags, self.rows, mask, self.mask)
+        if self.mode is AutoresetMode.NEXT_STEP or not (done := flags[0] | flags[1]).any():
+            return step
+        if self.mode is AutoresetMode.DISABLED:
+            self._see(*self.env.reset(options={"reset_mask": done}))
+            if self.mask is not None and step.next_mask is not None:
+                self.mask[~done] = step.next_mask[~done]  # Only the rows that were reset report anything.
+            return step
+        final, step.next_obs = info["final_obs"], self.obs.copy()
+        listed = isinstance(final, np.ndarray) and final.dtype == object
+        encode = self.observations
+        step.next_obs[done] = encode.encode(final[done].tolist()) if listed else encode.encode_batch(final)[done]
+        if self.mask is not None:
+            final_mask = info.get("final_info", {}).get("action_mask")
+            step.next_mask = self.mask.copy()
+            step.next_mask[done] = True if final_mask is None else final_mask[done]
+        return step
+
+    def _see(self, raw: Any, info: dict[str, Any]) -> None:
+        self.obs = self.observations.encode_batch(raw)
+        if self.mask is not None:
+            self.mask = self._as_mask(info["action_mask"])
+
+    def state_dict(self) -> State:
+        state = {name: getattr(self, name) for name in _PROGRESS}
+        state |= {"seeds": self.rng.bit_generator.state, "seed": self.seed}
+        if self.own_state:
+            return state | {
+                "own": save_own_state(self.env),
+                "generator": self.env.np_random.bit_generator.state,
+            }
+        return state | {"actions": None if self.log is None else np.array(self.log)}
+
+    def load_state_dict(self, state: State) -> dict[int, str]:
+        self.rng.bit_generator.state = state["seeds"]
+        if "own" in state:
+            load_own_state(self.env, state["own"], state["generator"], 0)
+            for name in _PROGRESS:
+                setattr(self, name, None if state[name] is None else np.array(state[name]))
+        elif reason := self._replay(state):
+            self._begin(reset_seed(self.rng))
+            return dict.fromkeys(range(self.num_envs), reason)
+        return {}
+
+    def _replay(self, state: State) -> str | None:
+        if state["actions"] is None:
+            return f"the vector env has run for longer than the {self.log_limit:,} steps that are logged"
+        try:
+            self._begin(state["seed"])
+            for action in np.array(state["actions"]):
+                self.step(action)
+        except RunError as error:
+            return f"while replaying, {error}"
+        finally:
+            self.finished.clear()
+        same = all(np.array_equal(getattr(self, name), state[name]) for name in _PROGRESS)
+        return None if same else "the same seed and actions led to another state"
+
+    def close(self) -> None:
+        self.env.close()

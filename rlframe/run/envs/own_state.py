@@ -1,0 +1,44 @@
+"""Envs that save themselves with ``state_dict`` and ``load_state_dict``."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gymnasium import Wrapper, wrappers
+from gymnasium.vector import VectorWrapper
+
+from rlframe.interfaces.state import State, capture
+
+_ADDED_BY_MAKE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    yield env
+    if isinstance(env, Wrapper | VectorWrapper):
+        yield from _layers(env.env)
+
+
+def _saves_itself(layer: Any) -> bool:
+    return hasattr(type(layer), "state_dict") and hasattr(type(layer), "load_state_dict")
+
+
+def has_own_state(env: Any) -> bool:
+    """Whether the env and every wrapper around it can be saved."""
+    return all(_saves_itself(layer) or type(layer) in _ADDED_BY_MAKE for layer in _layers(env))
+
+
+def time_limit(env: Any) -> int | None:
+    limits = [layer._max_episode_steps for layer in _layers(env) if isinstance(layer, wrappers.TimeLimit)]
+    return min(limits, default=getattr(env.unwrapped.spec, "max_episode_steps", None))
+
+
+def save_own_state(env: Any) -> list[State]:
+    return [capture(layer, type(layer).__name__) for layer in _layers(env) if _saves_itself(layer)]
+
+
+def load_own_state(env: Any, states: list[State], generator: State, elapsed: int) -> None:
+    for layer, state in zip(filter(_saves_itself, _layers(env)), states, strict=True):
+        layer.load_state_dict(state)
+    for layer in _layers(env):
+        if isinstance(layer, wrappers.TimeLimit):
+            layer._elapsed_steps = elapsed
+    env.np_random.bit_generator.state = generator

@@ -1,0 +1,74 @@
+"""Whole episodes without exploration, on envs and an agent that training never sees."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import fmean, pstdev
+
+import numpy as np
+
+from rlframe.interfaces.agent import Agent, AgentSpec
+from rlframe.run import seeds
+from rlframe.run.config import EvalConfig
+from rlframe.run.envs import Envs, open_envs
+from rlframe.run.factory import EnvFactory
+
+DEFAULT_CAP = 10_000
+"""Steps after which an episode is cut off, where the env has no time limit."""
+MAX_ENVS = {"sync": 10, "native": 1024}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    returns: list[float]
+    lengths: list[int]
+    capped: int
+    """How many episodes were cut off by the step cap, and count with their rewards until then."""
+
+    @property
+    def mean_return(self) -> float:
+        return fmean(self.returns)
+
+    @property
+    def std_return(self) -> float:
+        return pstdev(self.returns)
+
+    def __repr__(self) -> str:
+        capped = f", {self.capped} cut off at the step cap" if self.capped else ""
+        episodes = f"{len(self.returns)} episode{'s' * (len(self.returns) > 1)}"
+        return f"return {self.mean_return:.6g} ± {self.std_return:.3g} over {episodes}{capped}"
+
+
+def evaluation_envs(factory: EnvFactory, spec: AgentSpec, episodes: int) -> Envs:
+    config = factory.config
+    return open_envs(factory, spec, min(episodes, MAX_ENVS.get(config.vector, config.num_envs)))
+
+
+def play(
+    agent: Agent, envs: Envs, config: EvalConfig, seed: int, poll: Callable[[], None] = lambda: None
+) -> Evaluation:
+    """Each env plays one episode a round. Taking whichever end first would favour short episodes."""
+    returns: list[float] = []
+    lengths: list[int] = []
+    capped = 0
+    while (count := min(envs.num_envs, config.episodes - len(returns))) > 0:
+        envs.reset(seeds.branch(seed, seeds.EVALUATION, len(returns)))
+        playing, total, length = (
+            np.arange(envs.num_envs) < count,
+            np.zeros(envs.num_envs),
+            np.zeros(envs.num_envs, int),
+        )
+        for _ in range(config.max_steps or envs.time_limit or DEFAULT_CAP):
+            poll()
+            step = envs.step(agent.act(envs.obs, explore=False, mask=envs.mask))
+            rows = step.env if len(step) < envs.num_envs else slice(None)
+            total[rows] += step.reward * playing[rows]
+            length += playing
+            if envs.finished:
+                envs.finished.clear()
+                playing[rows] &= ~(step.terminated | step.truncated)
+                if not playing.any():
+                    break
+        returns += total[:count].tolist()
+        lengths += length[:count].tolist()
+        capped += int(playing.sum())
+    return Evaluation(returns, lengths, capped)

@@ -1,0 +1,41 @@
+"""Writes a policy as an ONNX file, and checks the file against the policy."""
+
+import importlib.util
+from pathlib import Path
+
+import numpy as np
+
+from rlframe.errors import InputError, RunError, missing_extra
+from rlframe.run.files import atomic
+from rlframe.run.policy import PolicyFile, RunPath
+
+CHECKED_OBSERVATIONS = 64
+
+
+def export(run: RunPath, out: RunPath | None = None, *, best: bool = False) -> Path:
+    """Write a model from a batch of raw observations to ready actions; by default beside the policy."""
+    if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise InputError(missing_extra("onnx"))
+    file = PolicyFile.read(run, best=best)
+    path = file.path.with_suffix(".onnx") if out is None else Path(out).expanduser()
+    if path.suffix != ".onnx" or not path.parent.is_dir():
+        raise InputError(f"{path} should end in .onnx, in a folder that exists")
+    if file.spec.acts_with_env:
+        raise InputError("this agent searches its env to act, so its policy is no network and cannot be exported")
+
+    import onnxruntime
+
+    from rlframe.deep.standalone import example_inputs, to_onnx
+
+    agent, context = file.build(num_envs=CHECKED_OBSERVATIONS, env=None, device="cpu", seed=0)
+    inputs, obs, mask = example_inputs(agent, context, CHECKED_OBSERVATIONS)
+    model = to_onnx(agent, context, inputs)
+    (exported,) = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, inputs)
+    expected = context.actions.decode_batch(agent.act(obs, explore=False, mask=mask))
+    agrees = np.isclose(exported, expected, rtol=1e-4, atol=1e-4).reshape(len(obs), -1).all(axis=1)
+    # Where two discrete actions tie, rounding may settle one observation differently.
+    if agrees.sum() < len(obs) - (expected.dtype.kind != "f"):
+        raise RunError(f"onnxruntime disagrees with the policy on {(~agrees).sum()} of {len(obs)} observations")
+    with atomic(path) as partial:
+        partial.write_bytes(model)
+    return path

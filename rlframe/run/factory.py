@@ -1,0 +1,88 @@
+"""Makes envs as a config describes them."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+from gymnasium.vector import VectorEnv
+
+from rlframe.errors import InputError, missing_extra
+from rlframe.run.config import EnvConfig
+from rlframe.run.lookup import env_spec, wrapper_class
+
+Env = gymnasium.Env[Any, Any]
+MakeEnv = Callable[..., Env | VectorEnv]
+
+_EXTRAS = {"mujoco": "mujoco", "box2d": "box2d", "opencv": "atari", "ale_py": "atari"}
+
+
+@dataclass(frozen=True)
+class EnvFactory:
+    config: EnvConfig
+    make: MakeEnv | None = None
+    """The user's own factory, in place of the id."""
+
+    def __post_init__(self) -> None:
+        if self.make is None and self.config.id is None:
+            raise InputError(("env", "has no id; add env=ID or, for an env made in code, pass env=factory in Python"))
+        if self.make is not None and not callable(self.make):
+            raise InputError(("env", "should be a function that makes a new env, such as `lambda: MyEnv()`"))
+
+    def __call__(self) -> Env:
+        """One env, with its wrappers."""
+        env = self.first(1) if self.make else self._single()
+        if isinstance(env, VectorEnv):
+            env.close()
+            raise InputError(("env", "a single env is needed here, but the factory makes a vector env"))
+        return env
+
+    def first(self, count: int) -> Env | VectorEnv:
+        """A vector env of ``count`` rows where the config or the factory calls for one, else the first of the envs."""
+        config = self.config
+        with _explained():
+            if self.make:
+                env = self.make(**config.kwargs)
+                if not isinstance(env, gymnasium.Env | VectorEnv):
+                    raise InputError(f"the factory should return a Gymnasium env, not a {type(env).__name__}")
+                if config.max_episode_steps and isinstance(env, VectorEnv):
+                    raise InputError(("max_episode_steps", "cannot be set on a factory's vector env"))
+                if config.max_episode_steps:
+                    env = gymnasium.wrappers.TimeLimit(env, config.max_episode_steps)  # type: ignore[arg-type]
+                return self._wrapped(env)
+            spec = env_spec(str(config.id))
+            if config.vector == "native" or spec.entry_point is None:
+                if spec.vector_entry_point is None:
+                    raise InputError(("vector", f"{spec.id} has no native vector env; use sync or subprocess"))
+                limit = {"max_episode_steps": config.max_episode_steps} if config.max_episode_steps else {}
+                return self._wrapped(gymnasium.make_vec(spec, count, "vector_entry_point", **config.kwargs | limit))
+        return self._single()
+
+    def _single(self) -> Env:
+        config = self.config
+        options = {"max_episode_steps": config.max_episode_steps, "disable_env_checker": True} | config.kwargs
+        with _explained():
+            env = gymnasium.make(env_spec(str(config.id)), **options)
+            wrapped: Env = env if config.vector == "native" else self._wrapped(env)
+            return wrapped
+
+    def _wrapped(self, env: Any) -> Any:
+        for wrapper in self.config.wrappers:
+            options = dict(wrapper)
+            env = wrapper_class(options.pop("name"), vector=isinstance(env, VectorEnv))(env, **options)
+        return env
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(*error.under("env")) from None
+    except Exception as error:
+        missing = isinstance(error, gymnasium.error.DependencyNotInstalled | ImportError)
+        if missing and (package := re.search("|".join(_EXTRAS), str(error).lower())) and "v3" not in str(error):
+            raise InputError(("env", missing_extra(_EXTRAS[package[0]]))) from error
+        raise InputError(("env", f"could not be made: {type(error).__name__}: {error}")) from error

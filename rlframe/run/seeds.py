@@ -1,0 +1,16 @@
+"""Every stream of a run is a branch of one SeedSequence, so different seeds share none."""
+
+import numpy as np
+
+AGENT, ENVS, EVALUATION, POLICY, RESTART = range(5)
+
+
+def branch(seed: int | np.random.SeedSequence, *keys: int) -> np.random.SeedSequence:
+    """Unlike ``spawn``, this gives the same child however often it is asked."""
+    parent = np.random.SeedSequence(seed) if isinstance(seed, int) else seed
+    return np.random.SeedSequence(parent.entropy, spawn_key=(*parent.spawn_key, *keys))
+
+
+def reset_seed(rng: np.random.Generator) -> int:
+    """32 bits, because envs pass their seed on to libraries that take no more."""
+    return int(rng.bit_generator.random_raw()) >> 32

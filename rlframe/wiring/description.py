@@ -1,0 +1,96 @@
+"""What a plugin says about itself, read from its spec."""
+
+import inspect
+import json
+import textwrap
+from typing import Any, ClassVar, Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from rlframe.errors import InputError, unknown
+from rlframe.wiring import registry
+from rlframe.wiring.component import Component
+from rlframe.wiring.documents import plain, read_document
+from rlframe.wiring.presets import find_preset, presets
+from rlframe.wiring.schedule import Schedule
+
+_LIMITS = {"ge": ">=", "gt": ">", "le": "<=", "lt": "<"}
+_TYPES = {int: "integer", float: "number", str: "text", bool: "true or false", type(None): "null"}
+
+
+def describe_plugin(kind: str, name: str) -> tuple[dict[str, Any], str]:
+    """As data, and as text for a terminal."""
+    kind = registry.kind_named(kind)
+    entry, component = registry.find(kind, name), registry.load(kind, name)
+    description: dict[str, Any] = {
+        "kind": kind,
+        "name": entry.name,
+        "distribution": entry.distribution,
+        "version": entry.version,
+        "summary": inspect.cleandoc(component.__doc__ or ""),
+        "declares": _declarations(component),
+        "fields": {field: _field(info) for field, info in component.model_fields.items()},
+    }
+    lines = [
+        f"{kind} {entry.name}, from {entry.distribution} {entry.version}".strip(),
+        "",
+        description["summary"],
+        "",
+    ]
+    lines += [f"{key}: {json.dumps(value)}" for key, value in description["declares"].items()] + [""]
+    for field, facts in description["fields"].items():
+        default = json.dumps(facts["default"]) if "default" in facts else "(required)"
+        lines.append(f"{field} = {default}   [{facts['takes']}]")
+        lines += textwrap.wrap(facts["description"], 100, initial_indent="    ", subsequent_indent="    ")
+    return description, "\n".join(lines).replace("\n\n\n", "\n\n").strip()
+
+
+def describe_preset(name: str) -> tuple[dict[str, Any], str]:
+    if not (path := find_preset(name)):
+        raise InputError(unknown("preset", name, presets()))
+    return read_document(path), path.read_text(encoding="utf-8-sig").strip()
+
+
+def _declarations(component: type[Component]) -> dict[str, Any]:
+    hints = [
+        hint
+        for cls in component.__mro__[::-1]
+        if issubclass(cls, Component)
+        for hint in inspect.get_annotations(cls).items()
+    ]
+    names = [name for name, hint in hints if get_origin(hint) is ClassVar and name not in ("kind", "role")]
+    return {
+        name: getattr(component, name)
+        for name in names
+        if isinstance(getattr(component, name, None), bool | str | tuple)
+    }
+
+
+def _field(info: FieldInfo) -> dict[str, Any]:
+    limits = [
+        f"{sign} {getattr(rule, key):,}"
+        for rule in info.metadata
+        for key, sign in _LIMITS.items()
+        if hasattr(rule, key)
+    ]
+    facts = {"takes": ", ".join([_takes(info.annotation), *limits]), "description": info.description or ""}
+    return facts if info.is_required() else facts | {"default": plain(info.get_default(call_default_factory=True))}
+
+
+def _takes(annotation: Any) -> str:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return " or ".join(map(str, arguments))
+    if origin in (tuple, list):
+        return f"list of {_takes(arguments[0])}"
+    if origin is dict:
+        return "mapping"
+    if hasattr(annotation, "__metadata__"):
+        return _takes(arguments[0])
+    if origin is not None:
+        return " or ".join(map(_takes, arguments))
+    if isinstance(annotation, type) and issubclass(annotation, Component):
+        return f"{annotation.role or annotation.kind} plugin"
+    if isinstance(annotation, type) and issubclass(annotation, Schedule):
+        return "number or schedule"
+    return _TYPES.get(annotation, "mapping")
