@@ -10,14 +10,14 @@ from .interfaces.buffer import ReplayBufferSpec as ReplayBufferSpec
 from .interfaces.buffer import RolloutBuffer as RolloutBuffer
 from .interfaces.buffer import RolloutBufferSpec as RolloutBufferSpec
 from .interfaces.context import Context as Context
-from .interfaces.deep_specs import DeepSpec as DeepSpec
-from .interfaces.deep_specs import OffPolicySpec as OffPolicySpec
-from .interfaces.deep_specs import OnPolicySpec as OnPolicySpec
+from .interfaces.deep_spec import DeepSpec as DeepSpec
 from .interfaces.estimator import Estimator as Estimator
 from .interfaces.estimator import discounted_sum as discounted_sum
 from .interfaces.logger import LoggerSpec as LoggerSpec
 from .interfaces.network import NetworkShape as NetworkShape
 from .interfaces.network import NetworkSpec as NetworkSpec
+from .interfaces.off_policy_spec import OffPolicySpec as OffPolicySpec
+from .interfaces.on_policy_spec import OnPolicySpec as OnPolicySpec
 from .interfaces.records import Array as Array
 from .interfaces.records import Rollout as Rollout
 from .interfaces.records import Sample as Sample

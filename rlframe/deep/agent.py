@@ -14,7 +14,7 @@ from rlframe.deep.normalization import ObservationNormalizer
 from rlframe.deep.optimizer import Adam
 from rlframe.interfaces.agent import Agent
 from rlframe.interfaces.context import Context
-from rlframe.interfaces.deep_specs import DeepSpec
+from rlframe.interfaces.deep_spec import DeepSpec
 from rlframe.interfaces.network import NetworkShape
 from rlframe.interfaces.records import Array
 from rlframe.wiring.schedule import Schedule

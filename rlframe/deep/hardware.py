@@ -25,7 +25,7 @@ def choose_device(name: str, parameters: int) -> torch.device:
         raise InputError(
             ("device", f"there is no {name} device here (torch sees {torch.cuda.device_count()}); use cpu")
         )
-    torch.cuda.init()  # type: ignore[no-untyped-call]
+    torch.cuda.init()
     return torch.device("cuda", device.index or 0)
 
 

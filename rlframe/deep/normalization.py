@@ -13,7 +13,7 @@ CLIP = 10.0
 
 
 def _is_image(part: Part) -> bool:
-    return part.counts is None and part.space.dtype == np.uint8 and bool(np.all(part.space.high == 255))  # type: ignore[attr-defined]
+    return not part.counts and part.space.dtype == np.uint8 and bool(np.all(part.space.high == 255))  # type: ignore[attr-defined]
 
 
 class ObservationNormalizer(nn.Module):
@@ -33,7 +33,7 @@ class ObservationNormalizer(nn.Module):
         super().__init__()
         widths = [part.width for part in observations.parts]
         image = np.repeat([_is_image(part) for part in observations.parts], widths).reshape(observations.shape)
-        box = np.repeat([part.counts is None for part in observations.parts], widths).reshape(observations.shape)
+        box = np.repeat([not part.counts for part in observations.parts], widths).reshape(observations.shape)
         self.tracked = box & ~image
         self.running, self.scaled = running and bool(self.tracked.any()), bool(image.any())
         scale = np.array(1 / 255) if image.all() else np.where(image, 1 / 255, 1)
@@ -75,8 +75,8 @@ class ReturnScale(Stateful):
     def update(self, steps: Transition, gamma: float) -> float:
         """Take in a rollout [T,N], and return the unit."""
         done = steps.terminated | steps.truncated
-        columns = (np.ascontiguousarray(array.T).ravel() for array in (steps.reward, done, steps.env))
-        self.squares += _sum_of_squares(self.running, *columns, gamma)
+        reward, done, env = (np.ascontiguousarray(array.T).ravel() for array in (steps.reward, done, steps.env))
+        self.squares += _sum_of_squares(self.running, reward, done, env, gamma)
         self.count += done.size
         return float(np.sqrt(self.squares / self.count)) or 1.0
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rlframe.deep.agent import DeepAgent
 from rlframe.interfaces.agent import Metrics
-from rlframe.interfaces.deep_specs import OffPolicySpec
+from rlframe.interfaces.off_policy_spec import OffPolicySpec
 from rlframe.interfaces.records import Array, Transition
 
 SpecT = TypeVar("SpecT", bound=OffPolicySpec)

@@ -11,7 +11,7 @@ from rlframe.deep.agent import DeepAgent, inference
 from rlframe.deep.normalization import ReturnScale
 from rlframe.deep.policies import StochasticPolicy
 from rlframe.interfaces.agent import Metrics
-from rlframe.interfaces.deep_specs import OnPolicySpec
+from rlframe.interfaces.on_policy_spec import OnPolicySpec
 from rlframe.interfaces.records import Array, Rollout, Transition
 
 SpecT = TypeVar("SpecT", bound=OnPolicySpec)

@@ -40,15 +40,14 @@ class Standalone(nn.Module):
         parts = self.observations.parts
         columns = [tensor.reshape(tensor.shape[0], -1) for tensor in inputs[: len(parts)]]
         columns = [
-            x if part.counts is None else x.long() - torch.tensor(part.start)
-            for x, part in zip(columns, parts, strict=True)
+            x.long() - torch.tensor(part.start) if part.counts else x for x, part in zip(columns, parts, strict=True)
         ]
         if self.observations.form == "index":
-            counts = np.concatenate([np.ravel(part.counts) for part in parts])
+            counts = np.concatenate([part.counts for part in parts])
             return self._decoded(self.table[(torch.cat(columns, dim=1) * _strides(counts)).sum(1)])
         blocks = [
             torch.cat(
-                [x[:, k, None] == torch.arange(n) for k, n in enumerate(np.ravel(part.counts).tolist())],
+                [x[:, k, None] == torch.arange(n) for k, n in enumerate(part.counts)],
                 dim=1,
             )
             if part.one_hot
@@ -82,7 +81,8 @@ def example_inputs(agent: Agent, context: Context, count: int) -> tuple[dict[str
     """Random inputs of the model by name, and the same as the agent takes them."""
     space, rng = deepcopy(context.observations.space), np.random.default_rng(0)
     space.seed(0)
-    batch: Any = concatenate(space, [space.sample() for _ in range(count)], create_empty_array(space, count))
+    empty: Any = create_empty_array(space, count)
+    batch: Any = concatenate(space, [space.sample() for _ in range(count)], empty)
     inputs, mask = {}, None
     for part in context.observations.parts:
         values = part.of(batch)

@@ -17,7 +17,7 @@ def target_of(network: M) -> M:
 @torch.no_grad()
 def follow(target: nn.Module, network: nn.Module, tau: float) -> None:
     """θ' ← θ' + τ(θ − θ'); τ = 1 copies. Buffers, such as BatchNorm's statistics, are always copied."""
-    mine, theirs = [*target.parameters()], [*network.parameters()]
+    mine, theirs = tuple(target.parameters()), tuple(network.parameters())
     if tau == 1:
         torch._foreach_copy_(mine, theirs)
     else:

@@ -23,7 +23,9 @@ class Rows(NamedTuple):
     @staticmethod
     def of(matrix: Matrix) -> "Rows":
         unsigned = f"u{matrix.indices.itemsize}"
-        return Rows(matrix.indptr.view(f"u{matrix.indptr.itemsize}"), matrix.indices.view(unsigned), matrix.data)
+        return Rows(
+            matrix.indptr.view(f"u{matrix.indptr.itemsize}"), matrix.indices.view(unsigned), matrix.data
+        )
 
     def blocks(self, states: int) -> list[int]:
         """Edges that split the states. They follow from the matrix alone, so any machine gives one result."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import gymnasium
 from gymnasium.vector import VectorEnv
@@ -14,6 +14,7 @@ from rlframe.run.config import EnvConfig
 from rlframe.run.lookup import env_spec, wrapper_class
 
 Env = gymnasium.Env[Any, Any]
+AnyEnv = TypeVar("AnyEnv", bound=Env | VectorEnv)
 MakeEnv = Callable[..., Env | VectorEnv]
 
 _EXTRAS = {"mujoco": "mujoco", "box2d": "box2d", "opencv": "atari", "ale_py": "atari"}
@@ -56,19 +57,23 @@ class EnvFactory:
             if config.vector == "native" or spec.entry_point is None:
                 if spec.vector_entry_point is None:
                     raise InputError(("vector", f"{spec.id} has no native vector env; use sync or subprocess"))
-                limit = {"max_episode_steps": config.max_episode_steps} if config.max_episode_steps else {}
+                limit: dict[str, Any] = (
+                    {"max_episode_steps": config.max_episode_steps} if config.max_episode_steps else {}
+                )
                 return self._wrapped(gymnasium.make_vec(spec, count, "vector_entry_point", **config.kwargs | limit))
         return self._single()
 
     def _single(self) -> Env:
         config = self.config
-        options = {"max_episode_steps": config.max_episode_steps, "disable_env_checker": True} | config.kwargs
+        options: dict[str, Any] = {
+            "max_episode_steps": config.max_episode_steps,
+            "disable_env_checker": True,
+        } | config.kwargs
         with _explained():
             env = gymnasium.make(env_spec(str(config.id)), **options)
-            wrapped: Env = env if config.vector == "native" else self._wrapped(env)
-            return wrapped
+            return env if config.vector == "native" else self._wrapped(env)
 
-    def _wrapped(self, env: Any) -> Any:
+    def _wrapped(self, env: AnyEnv) -> AnyEnv:
         for wrapper in self.config.wrappers:
             options = dict(wrapper)
             env = wrapper_class(options.pop("name"), vector=isinstance(env, VectorEnv))(env, **options)

@@ -75,7 +75,7 @@ class Actions:
     def decode(self, action: Array) -> Sequence[Any]:
         """One new action for each env, ready for ``env.step``."""
         batch = self.decode_batch(action)
-        return batch.tolist() if self._first is not None else batch  # type: ignore[no-any-return]
+        return batch.tolist() if self._first is not None else batch  # type: ignore[return-value]
 
     def decode_batch(self, action: Array) -> Array:
         """The same, as one array for a vector env."""

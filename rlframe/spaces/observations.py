@@ -21,8 +21,8 @@ class Part:
 
     path: tuple[Any, ...]
     space: Space
-    counts: Array | None = None
-    """For a finite space, how many values each coordinate has."""
+    counts: tuple[int, ...] = ()
+    """For a finite space, how many values each coordinate has; empty for a Box."""
     start: Array | int = 0
 
     def of(self, observation: Any) -> Any:
@@ -33,12 +33,12 @@ class Part:
 
     @property
     def one_hot(self) -> bool:
-        return self.counts is not None and not isinstance(self.space, spaces.MultiBinary)
+        return bool(self.counts) and not isinstance(self.space, spaces.MultiBinary)
 
     @property
     def width(self) -> int:
         """The columns that it takes in a flat array."""
-        return int(np.sum(self.counts)) if self.one_hot else math.prod(self.space.shape or ())
+        return sum(self.counts) if self.one_hot else math.prod(self.space.shape or ())
 
 
 class Observations:
@@ -53,18 +53,18 @@ class Observations:
         self.space, self.form = space, form
         self.parts = list(_parts(space, ()))
         self.shape: tuple[int, ...] = ()
-        self.dtype = np.dtype(np.int64)
+        self.dtype: np.dtype[Any] = np.dtype(np.int64)
         self.states = 0
         """The number of indices, in that form."""
         if form == "index":
-            if any(part.counts is None for part in self.parts):
+            if any(not part.counts for part in self.parts):
                 raise InputError(f"needs finite observations, such as Discrete, but the env has {_brief(space)}")
-            self._counts = [int(count) for part in self.parts for count in np.ravel(part.counts)]
+            self._counts = [count for part in self.parts for count in part.counts]
             self.states = math.prod(self._counts)
             if self.states > MAX_STATES:
                 raise InputError(f"takes at most {MAX_STATES:,} states, but the env has {self.states:,}")
         else:
-            small = all(part.counts is not None or part.space.dtype == np.uint8 for part in self.parts)
+            small = all(part.counts or part.space.dtype == np.uint8 for part in self.parts)
             self.dtype = np.dtype(np.uint8 if small else np.float32)
             is_box = isinstance(space, spaces.Box)
             self.shape = (space.shape or (1,)) if is_box else (sum(part.width for part in self.parts),)
@@ -99,7 +99,6 @@ class Observations:
         flat, at = np.zeros((len(columns[0]), *self.shape), self.dtype), 0
         for column, part in zip(columns, self.parts, strict=True):
             if part.one_hot:
-                assert part.counts is not None
                 np.put_along_axis(flat, at + np.cumsum(part.counts) - part.counts + column, 1, axis=1)
             else:
                 flat[:, at : at + part.width] = column
@@ -114,7 +113,7 @@ def _parts(space: Space, path: tuple[Any, ...]) -> Iterator[Part]:
     elif isinstance(space, spaces.Box):
         yield Part(path, space)
     elif finite := choices(space):
-        yield Part(path, space, *finite)
+        yield Part(path, space, tuple(finite[0].tolist()), finite[1])
     else:
         raise InputError(
             f"cannot observe {_brief(space)}; use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them"
@@ -127,7 +126,7 @@ def _rows(values: Array, part: Part) -> Array:
     if [n for n in values.shape[1:] if n != 1] != [n for n in expected if n != 1]:
         raise ValueError(f"an observation has the shape {values.shape[1:]}, but {_brief(part.space)} has {expected}")
     rows = values.reshape(len(values), -1)
-    if part.counts is None:
+    if not part.counts:
         return rows
     index = rows - part.start
     inside = (index >= 0) & (index < part.counts)

@@ -3,7 +3,7 @@
 import inspect
 import json
 import textwrap
-from typing import Any, ClassVar, Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
@@ -58,7 +58,7 @@ def _declarations(component: type[Component]) -> dict[str, Any]:
         if issubclass(cls, Component)
         for hint in inspect.get_annotations(cls).items()
     ]
-    names = [name for name, hint in hints if get_origin(hint) is ClassVar and name not in ("kind", "role")]
+    names = [name for name, hint in hints if "ClassVar" in str(hint) and name not in ("kind", "role")]
     return {
         name: getattr(component, name)
         for name in names

@@ -54,7 +54,7 @@ def kind_named(word: str) -> str:
 
 @cache
 def entry_points() -> metadata.EntryPoints:
-    return metadata.entry_points()
+    return metadata.entry_points().select()
 
 
 @cache

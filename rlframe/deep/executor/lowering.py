@@ -20,7 +20,7 @@ MAY_OVERWRITE_INPUT = {"add", "sub", "mul", "div", "relu", "tanh", "threshold_ba
 _SMALL = 4096
 _SMALL_PRODUCT = 2**20
 _NUMPY_TYPES = {torch.float32, torch.int64, torch.bool, torch.uint8}
-_DIRECT = {
+_DIRECT: dict[str, Callable[..., Tensor]] = {
     "mm": torch.mm,
     "addmm": torch.addmm,
     "relu": partial(torch.clamp_min, min=0.0),
@@ -59,7 +59,7 @@ def _in_torch(operation: Operation) -> Callable[[], Any]:
     if function._schema.is_mutable and not operation.creates():
         return partial(function._op, *args, **kwargs)
     if operation.name in _DIRECT and not kwargs:
-        return partial(_DIRECT[operation.name], *args, out=outs)  # type: ignore[arg-type]
+        return partial(_DIRECT[operation.name], *args, out=outs)
     outs = outs if isinstance(outs, tuple) else (outs,)
     wanted = [(declared.name, declared.type) for declared in function._schema.arguments]
     for name in function.overloadpacket.overloads():

@@ -124,7 +124,7 @@ def _copy(out: Array, x: Array, **layout: Any) -> Calls:
 
 
 @rule("copy")
-def _copy_into(out: Array, target: Array, source: Array, non_blocking: bool = False) -> Calls:
+def _copy_into(out: Array, target: Array, source: Array, non_blocking: bool = False) -> Calls | None:
     return _copy(out, source)
 
 
@@ -140,12 +140,12 @@ def _empty(out: Array, *shape: Any, **layout: Any) -> Calls:
 
 @rule("where")
 def _where(out: Array, condition: Array, x: Array, y: Array) -> Calls:
-    return [*_copy(out, y), partial(np.copyto, out, x, "unsafe", condition)]
+    return [partial(out.__setitem__, ..., y), partial(np.copyto, out, x, "unsafe", condition)]
 
 
 @rule("masked_fill")
-def _masked_fill(out: Array, x: Array, mask: Array, value: Any) -> Calls:
-    return _where(out, mask, np.asarray(value), x)  # type: ignore[return-value]
+def _masked_fill(out: Array, x: Array, mask: Array, value: Any) -> Calls | None:
+    return _where(out, mask, np.asarray(value), x)
 
 
 @rule("cat")

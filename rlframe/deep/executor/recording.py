@@ -74,7 +74,7 @@ class Operation:
 
 class Recording(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.operations: list[Operation] = []
         self.obstacle: str | None = None
         """Why repeating the operations would not be the same as calling the function again."""
@@ -103,7 +103,7 @@ class Recording(TorchDispatchMode):
             return func(*args, **(kwargs or {}))
         for tensor in operation.changes():
             if storage(tensor) not in self._created and storage(tensor) not in self._before:
-                self._before[storage(tensor)] = tensor.untyped_storage(), tensor.untyped_storage().clone()  # type: ignore[no-untyped-call]
+                self._before[storage(tensor)] = tensor.untyped_storage(), tensor.untyped_storage().clone()
         result = func(*args, **(kwargs or {}))
         operation.result = tree_map_only(Tensor, Tensor.detach, result)
         if any(tensor.layout != torch.strided for tensor in tensors(result)):

@@ -40,5 +40,5 @@ def load_own_state(env: Any, states: list[State], generator: State, elapsed: int
         layer.load_state_dict(state)
     for layer in _layers(env):
         if isinstance(layer, wrappers.TimeLimit):
-            layer._elapsed_steps = elapsed
+            layer._elapsed_steps = elapsed  # type: ignore[assignment]
     env.np_random.bit_generator.state = generator

@@ -1,0 +1,109 @@
+"""Environment steps a second, against Stable-Baselines3 and, where it is installed, SBX.
+
+    python tests/benchmarks/throughput.py [WORKLOAD ...] [--rounds 5] [--device cpu]
+
+Each contender lives in a process of its own. They take turns, so that a slow spell of the machine
+falls on all of them. SB3 runs at one and at two threads, and its better median counts.
+"""
+
+import argparse
+import copy
+import importlib
+import importlib.util
+import math
+import multiprocessing
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from statistics import median
+
+import off_policy_workloads
+import on_policy_workloads
+
+WORKLOADS = on_policy_workloads.WORKLOADS | off_policy_workloads.WORKLOADS
+
+
+def ours(workload, device):
+    import rlframe
+
+    times = {}
+
+    class Clock:
+        @rlframe.hookimpl
+        def rlframe_metrics(self, training):
+            times[training.step] = time.perf_counter()
+
+    end = workload.warmup + workload.steps
+    with tempfile.TemporaryDirectory() as folder:
+        config = {"env": {"id": workload.env, "num_envs": workload.num_envs}, "agent": workload.agent, "steps": end}
+        config |= {"out": folder, "device": device, "eval": {"episodes": 0}}
+        config |= {"log_every": math.gcd(workload.warmup, workload.steps)}
+        rlframe.train(config, hooks=[Clock()], progress=False)
+    return workload.steps / (times[end] - times[workload.warmup])
+
+
+def peer(workload, device, package, threads):
+    import torch
+    from stable_baselines3.common.env_util import make_vec_env
+
+    torch.set_num_threads(threads)
+    env = make_vec_env(workload.env, workload.num_envs, seed=0)
+    model = peer_class(package, workload)(
+        "MlpPolicy", env, seed=0, device=device, **copy.deepcopy(workload.peer_options)
+    )
+    model.learn(workload.warmup)
+    began, before = time.perf_counter(), model.num_timesteps
+    model.learn(workload.steps, reset_num_timesteps=False)
+    return (model.num_timesteps - before) / (time.perf_counter() - began)
+
+
+def peer_class(package, workload):
+    for module in ("stable_baselines3", "sb3_contrib") if package == "sb3" else (package,):
+        if found := getattr(importlib.import_module(module), workload.peer_class, None):
+            return found
+    return None
+
+
+def has_peer(package, workload):
+    return peer_class(package, workload) is not None
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--no-sbx", action="store_true")
+    options = parser.parse_args()
+    with_sbx = not options.no_sbx and importlib.util.find_spec("sbx")
+    with ExitStack() as stack:
+        spawn = multiprocessing.get_context("spawn")
+        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in ("rlframe", "sb3", "sbx")}
+        for name in options.workloads or WORKLOADS:
+            workload = WORKLOADS[name]
+            jobs = {"rlframe": (ours,), "sb3, 1 thread": (peer, "sb3", 1), "sb3, 2 threads": (peer, "sb3", 2)}
+            if with_sbx and pools["sbx"].submit(has_peer, "sbx", workload).result():
+                jobs["sbx"] = (peer, "sbx", 1)
+            rates = {label: [] for label in jobs}
+            for _ in range(options.rounds):
+                for label, (function, *rest) in jobs.items():
+                    pool = pools[label.split(",")[0]]
+                    rates[label].append(pool.submit(function, workload, options.device, *rest).result())
+            report(name, workload, rates)
+
+
+def report(name, workload, rates):
+    medians = {label: median(values) for label, values in rates.items()}
+    fastest = max(value for label, value in medians.items() if label != "rlframe")
+    print(f"{name}: {medians['rlframe'] / fastest:.2f}x the fastest peer (target {workload.target}x)")
+    for label, values in rates.items():
+        spread = f"{min(values):,.0f} to {max(values):,.0f}"
+        print(
+            f"  {label:15} {medians[label]:9,.0f} steps/s ({spread})  {medians['rlframe'] / medians[label]:5.2f}x",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
