@@ -25,6 +25,11 @@ class InputError(ValueError):
 class RunError(RuntimeError):
     """A valid request failed while it ran. Commands exit with 1."""
 
+    def __init__(self, message: str, trace: str = "") -> None:
+        super().__init__(message)
+        self.trace = trace
+        """The traceback in the user's own code, where that was the cause."""
+
 
 def unknown(what: str, name: str, choices: Iterable[str]) -> str:
     """Say that ``name`` is not a known ``what``, and suggest the nearest choice."""

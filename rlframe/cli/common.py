@@ -5,7 +5,6 @@ import logging
 import math
 import os
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Annotated, Any
@@ -38,22 +37,12 @@ def command(plugins: list[str] | None) -> Iterator[None]:
             print(f"error: {line}", file=sys.stderr)
         raise typer.Exit(2) from None
     except RunError as error:
-        _show_foreign_cause(error)
+        sys.stderr.write(error.trace)
         print(f"error: {error}", file=sys.stderr)
         raise typer.Exit(1) from None
     except KeyboardInterrupt as interruption:
         print(str(interruption) or "interrupted", file=sys.stderr)
         raise typer.Exit(128 + getattr(interruption, "number", 2)) from None
-
-
-def _show_foreign_cause(error: BaseException) -> None:
-    """The traceback of an exception in the user's env is what they need to mend it."""
-    while isinstance(error, RunError) and error.__cause__:
-        error = error.__cause__
-    if isinstance(error, RunError):
-        sys.stderr.writelines(getattr(error, "__notes__", ()))  # From a worker process.
-    elif not isinstance(error, OSError | EOFError) and type(error).__name__ != "SafetensorError":
-        traceback.print_exception(error)
 
 
 def split_arguments(arguments: list[str] | None) -> tuple[str | None, list[str]]:

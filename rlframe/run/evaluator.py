@@ -36,7 +36,7 @@ class Evaluator:
                 evaluation = play(agent, envs, config.eval, config.seed, poll)
         except (EnvFailure, InputError) as error:
             self.failed = True
-            raise EnvFailure(f"in evaluation, {error}") from error
+            raise EnvFailure(f"in evaluation, {error}", getattr(error, "trace", "")) from error
         if evaluation.mean_return > self._best_so_far(best_path):
             store.save(best_path, "policy", policy | {"eval_return": evaluation.mean_return})
             self._best = evaluation.mean_return

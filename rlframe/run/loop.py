@@ -138,7 +138,7 @@ class Training:
         except EnvFailure as error:
             self.save(with_envs=self._evaluator.failed)  # The training envs are whole if an evaluation failed.
             advice = f"what was learned is saved; continue with: {resume_command(self.folder.path)}"
-            raise RunError(f"stopped at step {self.step:,}: {error}; {advice}") from error
+            raise RunError(f"stopped at step {self.step:,}: {error}; {advice}", error.trace) from error
 
     def _policy(self) -> State:
         return policy_record(self.config, self.context, self.agent, self.step)

@@ -62,6 +62,8 @@ def _parse_yaml(text: str) -> Any:
             return None
         return plain(OmegaConf.to_container(OmegaConf.create(text, max_yaml_expanded_nodes=2 * MAX_VALUES)))
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # The scanner reads ahead, and can reach its own limit first.
+            raise InputError(TOO_DEEP) from None
         line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"invalid YAML{line}: {str(error.problem).split('. See')[0]}") from None
     except (yaml.YAMLError, OmegaConfBaseException) as error:

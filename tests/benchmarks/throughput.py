@@ -98,9 +98,10 @@ def report(name, workload, rates):
     fastest = max(value for label, value in medians.items() if label != "rlframe")
     print(f"{name}: {medians['rlframe'] / fastest:.2f}x the fastest peer (target {workload.target}x)")
     for label, values in rates.items():
+        ratio = medians["rlframe"] / medians[label]
         spread = f"{min(values):,.0f} to {max(values):,.0f}"
         print(
-            f"  {label:15} {medians[label]:9,.0f} steps/s ({spread})  {medians['rlframe'] / medians[label]:5.2f}x",
+            f"  {label:15} {medians[label]:9,.0f} steps/s ({spread})  {ratio:5.2f}x",
             flush=True,
         )
 

@@ -56,8 +56,13 @@ class Guards:
     def _spy(self, cls: Any) -> type:
         def get(held: object, name: str) -> Any:
             attributes = object.__getattribute__(held, "__dict__")
-            if name in attributes and not (isinstance(held, nn.Module) and name in _TORCH_BOOKKEEPING):
-                self._read(attributes, name)
+            if name in attributes.get("_buffers", ()):
+                self._read(attributes["_buffers"], name)
+            elif name in attributes:
+                if not (issubclass(cls, nn.Module) and name in _TORCH_BOOKKEEPING):
+                    self._read(attributes, name)
+            elif isinstance(getattr(cls, name, ...), int | float | str | None) and name[0] != "_":
+                self._read(attributes, name)  # A default on the class, which the object may hide later.
             return cls.__getattribute__(held, name) if name != "__class__" else cls
 
         def assign(held: object, name: str, value: Any) -> None:

@@ -74,7 +74,7 @@ class Operation:
 
 class Recording(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.operations: list[Operation] = []
         self.obstacle: str | None = None
         """Why repeating the operations would not be the same as calling the function again."""

@@ -1,6 +1,7 @@
 """What the loop asks of its envs."""
 
 import math
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -21,7 +22,8 @@ class EnvFailure(RunError):
 
     @classmethod
     def of(cls, error: Exception, env: int | None = None) -> Self:
-        return cls(f"{'the env' if env is None else f'env {env}'} raised {type(error).__name__}: {error}")
+        who = "the env" if env is None else f"env {env}"
+        return cls(f"{who} raised {type(error).__name__}: {error}", "".join(traceback.format_exception(error)))
 
 
 class NotFinite(RunError):

@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import signal
-import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -19,6 +18,7 @@ from rlframe.run.envs.batch import EnvFailure, Envs
 from rlframe.run.envs.local import LocalEnvs
 from rlframe.run.factory import EnvFactory
 from rlframe.spaces import Actions, Observations
+from rlframe.wiring.registry import add_plugin, added_sources
 
 
 class WorkerEnvs(Envs):
@@ -30,11 +30,14 @@ class WorkerEnvs(Envs):
         self.shares = [slice(int(rows[0]), int(rows[-1]) + 1) for rows in shares]
         self.pipes: list[Connection] = []
         self.processes = []
+        plugins = added_sources()
         for share in self.shares:
             ours, theirs = multiprocessing.Pipe()
             self.pipes.append(ours)
             job = cloudpickle.dumps((factory, share, observations, actions))  # A factory may be a lambda.
-            self.processes.append(multiprocessing.Process(target=_serve, args=(theirs, self.pipes, job), daemon=True))
+            self.processes.append(
+                multiprocessing.Process(target=_serve, args=(theirs, self.pipes, job, plugins), daemon=True)
+            )
             self.processes[-1].start()
             theirs.close()
 
@@ -78,7 +81,7 @@ class WorkerEnvs(Envs):
             process.kill()
 
 
-def _serve(pipe: Connection, parents_ends: list[Connection], job: bytes) -> None:
+def _serve(pipe: Connection, parents_ends: list[Connection], job: bytes, plugins: list[str]) -> None:
     # The parent decides when to stop. Its ends of the pipes are closed here, so that its death is seen.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -89,6 +92,8 @@ def _serve(pipe: Connection, parents_ends: list[Connection], job: bytes) -> None
         while request := pipe.recv():
             try:
                 if envs is None:
+                    for source in plugins[len(added_sources()) :]:  # A forked worker has them already.
+                        add_plugin(source)
                     factory, share, observations, actions = cloudpickle.loads(job)
                     made = [factory() for _ in range(share.start, share.stop)]
                     envs = LocalEnvs(made, observations, actions, share.start)
@@ -97,7 +102,6 @@ def _serve(pipe: Connection, parents_ends: list[Connection], job: bytes) -> None
                 envs.finished = []
             except Exception as error:
                 reply = error if isinstance(error, RunError | InputError) else EnvFailure.of(error)
-                reply.add_note(traceback.format_exc())
             pipe.send(reply)
     if envs is not None:
         envs.close()

@@ -1,0 +1,126 @@
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import rlframe
+from rlframe.run import store
+from runs import SMALL_PPO, SMALL_SAC, tensors
+from toy_envs import Counter
+
+
+def walk(fault, **env):
+    kwargs = {"fault": fault, "at": 130, "unless": "mended"}
+    return {
+        "env": {"id": "toy_envs:Walk-v0", "kwargs": kwargs} | env,
+        "agent": "q_learning",
+        "steps": 400,
+        "out": "run",
+    }
+
+
+def saved_step():
+    return store.load(Path("run/policy.safetensors"), "policy")["step"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "vector", "message"),
+    [
+        ("raise", "sync", "env 0 raised ConnectionError: the simulator is gone"),
+        ("raise", "subprocess", "env 0 raised ConnectionError"),
+        ("exit", "subprocess", "worker process died"),
+    ],
+)
+def test_an_exception_from_the_env_loses_nothing(fault, vector, message, caplog):
+    with pytest.raises(rlframe.RunError, match=rf"step 129: .*{message}.*rlframe resume"):
+        rlframe.train(walk(fault, vector=vector))
+    assert saved_step() == 129
+    Path("mended").touch()
+    assert rlframe.resume("run").steps == 400
+    assert "start new episodes" in caplog.text
+
+
+def test_a_failed_evaluation_is_done_again_on_resume(caplog):
+    config = walk("raise") | {"steps": 100, "eval": {"episodes": 200}}
+    with pytest.raises(rlframe.RunError, match="in evaluation"):
+        rlframe.train(config)
+    Path("mended").touch()
+    assert len(rlframe.resume("run").evaluation.returns) == 200
+    assert not caplog.messages
+
+
+def test_a_reward_that_is_not_finite_stops_the_run_and_overwrites_nothing():
+    with pytest.raises(rlframe.RunError, match="step 129: the reward of env 0 is nan"):
+        rlframe.train(walk("nan"), ["checkpoint_every=50"])
+    assert saved_step() == 100
+
+
+@pytest.mark.parametrize("bad_at", [0, 5])
+def test_an_observation_that_is_not_finite_names_its_env(bad_at):
+    def make(faults=iter([None, bad_at])):  # noqa: B008
+        at = next(faults)
+        return gym.wrappers.TransformObservation(Counter(9), lambda obs: np.where(obs == at, np.inf, obs), None)
+
+    with pytest.raises(rlframe.RunError, match="the observation of env 1 is inf"):
+        rlframe.train({"env": {"num_envs": 2}, "agent": SMALL_PPO}, env=make)
+
+
+@pytest.mark.parametrize("agent", [SMALL_PPO, SMALL_SAC], ids=["ppo", "sac"])
+def test_a_loss_that_is_not_finite_stops_the_run_and_overwrites_nothing(agent):
+    class Poison:
+        @rlframe.hookimpl
+        def rlframe_checkpoint(self, training):
+            self.good = tensors("run")
+            critic = getattr(training.agent, "critic", None) or training.agent.critics
+            next(critic.parameters()).detach().fill_(np.nan)
+
+    poison, config = Poison(), {"env": "Pendulum-v1", "agent": agent, "checkpoint_every": 50, "out": "run"}
+    with pytest.raises(rlframe.RunError, match=r"step (51|64): the agent's \w+_loss is nan"):
+        rlframe.train(config, hooks=[poison])
+    assert tensors("run") == poison.good
+
+
+class TestAStrangersRun:
+    @pytest.fixture(autouse=True)
+    def run(self, monkeypatch):
+        rlframe.train({"env": "FrozenLake-v1", "agent": "q_learning", "steps": 10, "out": "gift"})
+        Path("gift/payload.py").write_text("open('executed', 'w')")
+        monkeypatch.syspath_prepend(Path.cwd())
+        monkeypatch.syspath_prepend(Path("gift").absolute())
+        yield
+        assert not Path("executed").exists()
+        sys.modules.pop("gift", None)
+
+    def edit(self, old, new):
+        path = Path("gift/config.yaml")
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+
+    @pytest.mark.parametrize("module", ["payload", "gift.payload"])
+    def test_imports_nothing_from_its_folder(self, module):
+        self.edit("id: Frozen", f"id: {module}:Frozen")
+        with pytest.raises(rlframe.InputError, match="run's own folder"):
+            rlframe.resume("gift")
+        policy = store.load(Path("gift/policy.safetensors"), "policy")
+        policy["config"]["env"]["wrappers"] = [{"name": f"{module}.Wrapper"}]
+        store.save(Path("gift/policy.safetensors"), "policy", policy)
+        with pytest.raises(rlframe.InputError, match="run's own folder"):
+            rlframe.evaluate("gift")
+        assert rlframe.load_policy("gift")(0) in range(4)
+
+    def test_calls_only_wrapper_classes(self):
+        self.edit("wrappers: []", "wrappers: [{name: 'builtins:print', end: executed}]")
+        with pytest.raises(rlframe.InputError, match="not a subclass of gymnasium's Wrapper"):
+            rlframe.resume("gift")
+
+    def test_reads_no_environment_variable(self):
+        self.edit("kwargs: {}", "kwargs: {key: '${oc.env:HOME}'}")
+        with pytest.raises(rlframe.InputError, match="no secret"):
+            rlframe.resume("gift")
+
+    def test_unpickles_nothing(self):
+        Path("gift/policy.safetensors").write_bytes(b"cbuiltins\nopen\n(Vexecuted\nVw\ntR.")
+        with pytest.raises(rlframe.InputError, match="damaged"):
+            rlframe.load_policy("gift")
