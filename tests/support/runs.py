@@ -13,7 +13,9 @@ import rlframe
 from rlframe.cli import app
 from rlframe.run.metrics import read_metrics
 
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+ENVIRONMENT = os.environ | {
+    "PYTHONPATH": os.pathsep.join(filter(None, [str(Path(__file__).parent), os.getenv("PYTHONPATH")]))
+}
 
 SMALL_PPO = {"name": "ppo", "rollout_steps": 32, "batch_size": 24, "epochs": 2, "network": {"hidden": [8]}}
 SMALL_SAC = {"name": "sac", "warmup_steps": 40, "batch_size": 8, "network": {"hidden": [8]}}

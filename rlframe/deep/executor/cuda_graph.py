@@ -1,5 +1,6 @@
 """On a GPU, CUDA's own graphs repeat the operations."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ class CudaGraph:
     def __init__(self, function: Callable[[], Any], generator: torch.Generator) -> None:
         self.graph, self.drawing = torch.cuda.CUDAGraph(), Drawing(generator)
         state = generator.get_state()
+        gc.collect()  # An old graph that is freed during a capture spoils it.
         with self.drawing, torch.cuda.graph(self.graph):
             self.result = function()
         generator.set_state(state)

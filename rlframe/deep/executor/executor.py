@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from rlframe.deep.executor.cuda_graph import CudaGraph
 from rlframe.deep.executor.guards import Guards
@@ -90,13 +91,17 @@ class _Compiled:
             self._choose_eager(signature, f"it reads the attribute {name}, which changed")
         executor = self.executor
         inputs = [None if array is None else _tensor(array, executor.device) for array in arrays]
-        call = partial(self.function, *inputs, **flags)
+        call = partial(self._detached, inputs, flags)
         if not executor.eager:
             choices = executor.choices.setdefault(self.name, {})
             if choices.get(str(signature), "replay" if len(choices) < MAX_RECORDINGS else None) == "replay":
                 return self._record(signature, call, inputs, arrays)
         with Drawing(executor.generator):
             return _reader(call())()
+
+    def _detached(self, inputs: list[Tensor | None], flags: dict[str, Any]) -> Any:
+        """A result that kept its autograd graph would tie the next call to this one's CUDA stream."""
+        return tree_map_only(Tensor, Tensor.detach, self.function(*inputs, **flags))
 
     def _record(
         self,
@@ -150,10 +155,9 @@ def _upload(tensor: Tensor, array: Array) -> None:
 def _reader(result: Tensor | dict[str, Tensor] | None) -> Callable[[], Any]:
     """A function that copies the current values of a result out of its tensors."""
     if isinstance(result, Tensor):
-        tensor = result.detach()
-        if not tensor.is_cpu:
-            return tensor.item if tensor.ndim == 0 else lambda: tensor.cpu().numpy()
-        return tensor.numpy().item if tensor.ndim == 0 else tensor.numpy().copy
+        if not result.is_cpu:
+            return result.item if result.ndim == 0 else lambda: result.cpu().numpy()
+        return result.numpy().item if result.ndim == 0 else result.numpy().copy
     readers = {
         name: _reader(value) if tensors(value) else partial(float, value) for name, value in (result or {}).items()
     }
