@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, wraps
+from functools import cache, cached_property, update_wrapper
 from itertools import pairwise
 from typing import Any, TypeVar, cast
 
@@ -14,26 +14,35 @@ def kernel(function: F) -> F:
     """Compile ``function`` at its first call, and keep the result on disk.
 
     Numba is imported only then, so describing or validating a plugin does not wait for it.
-    A kernel is called from Python, and does not check its indices.
+    A kernel is called from Python or from another kernel, and does not check its indices.
     """
+    return cast(F, _Kernel(function))
 
-    @cache
-    def compiled() -> Any:
+
+class _Kernel:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        update_wrapper(self, function)
+
+    @cached_property
+    def _compiled(self) -> Any:
         import numba
 
-        return numba.njit(cache=True, nogil=True)(function)
+        return numba.njit(cache=True, nogil=True)(self._function)
 
-    @wraps(function)
-    def call(*arguments: Any) -> Any:
-        return compiled()(*arguments)
+    @property
+    def _numba_type_(self) -> Any:
+        """What Numba asks of an object that it meets in another kernel."""
+        return self._compiled._numba_type_
 
-    return cast(F, call)
+    def __call__(self, *arguments: Any) -> Any:
+        return self._compiled(*arguments)
 
 
 def in_blocks(function: Callable[..., Any], edges: Sequence[int], *arguments: Any) -> list[Any]:
     """The results of the kernel ``function(first, end, *arguments)`` for each pair of neighbouring edges.
 
-    The calls share plain threads. Numba's own pools cannot be used after a fork or from two threads.
+    The calls share plain threads: Numba's usual pools are unsafe after a fork or from two threads.
     """
     if len(edges) == 2:
         return [function(*edges, *arguments)]
@@ -43,6 +52,6 @@ def in_blocks(function: Callable[..., Any], edges: Sequence[int], *arguments: An
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since a forked child inherits no threads."""
-    import numba
+    from numba.core import config
 
-    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "rlframe-kernel")
+    return ThreadPoolExecutor(config.NUMBA_NUM_THREADS, "rlframe-kernel")

@@ -9,7 +9,7 @@ from rlframe.mdp import checks
 from rlframe.mdp.model import FiniteMDP
 from rlframe.wiring.documents import plain
 
-DEFAULT_SOLVER = "value_iteration"
+DEFAULT_SOLVER = "modified_policy_iteration"
 
 
 def solve(

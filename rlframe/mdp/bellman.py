@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlframe.interfaces.records import Array
+from rlframe.kernels import in_blocks
 from rlframe.mdp import checks
 from rlframe.mdp.model import FiniteMDP
 from rlframe.mdp.policies import action_probabilities
-from rlframe.mdp.sweeps import Rows, back_up
+from rlframe.mdp.sweeps import back_up, blocks, tables
 
 
 class Backup(NamedTuple):
@@ -30,7 +31,10 @@ class Backup(NamedTuple):
 
 def backup(mdp: FiniteMDP, v: Array, gamma: float) -> Backup:
     values = np.require(checks.shaped(np.asarray(v), "v", (mdp.num_states,)), np.float64, "CW")
-    return Backup(*back_up(Rows.of(mdp.transitions), mdp.rewards, mdp.allowed, float(gamma), values))
+    q, best, policy = np.empty(mdp.allowed.shape), np.empty_like(values), np.empty(len(values), np.int64)
+    parts = in_blocks(back_up, blocks(mdp.transitions), tables(mdp), float(gamma), values, q, best, policy)
+    low, high, size = zip(*parts, strict=True)
+    return Backup(q, best, policy, min(low), max(high), max(size))
 
 
 def action_values(mdp: FiniteMDP, v: Any, gamma: float) -> Array:

@@ -10,7 +10,7 @@ from rlframe.interfaces.records import Array
 from rlframe.mdp.bellman import backup
 from rlframe.mdp.bounds import backup_error
 from rlframe.mdp.graph import steps_to
-from rlframe.mdp.linear import visits_or_values
+from rlframe.mdp.linear import solve_among
 from rlframe.mdp.model import FiniteMDP
 from rlframe.mdp.policies import follow, uniform_policy
 
@@ -75,7 +75,7 @@ class EndingPolicy:
         return np.asarray(np.isinf(steps_to(follow(self.mdp, policy)[0], self.ended)))
 
     def _evaluated(self, policy: Array) -> tuple[Array, Array]:
-        return policy, visits_or_values(*follow(self.mdp, policy), ~self.ended)
+        return policy, solve_among(*follow(self.mdp, policy), ~self.ended)
 
     def _adopt(self, policy: Array, v: Array) -> None:
         self.policy, self.v, self.backed = policy, v, backup(self.mdp, v, 1.0)

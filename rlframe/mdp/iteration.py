@@ -3,6 +3,7 @@
 import logging
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from rlframe.mdp import checks
 from rlframe.mdp.bellman import Backup, backup
 from rlframe.mdp.bounds import Bound, backup_error, bound, precise_backup
 from rlframe.mdp.episodic import EndingPolicy, NoFiniteValue
+from rlframe.mdp.linear import LinearSystem
 from rlframe.mdp.model import FiniteMDP
 from rlframe.wiring.spec import option
 
@@ -22,6 +24,14 @@ Step = Callable[[Backup], Array]
 
 MAX_VALUE = 1e150
 log = logging.getLogger("rlframe")
+
+
+@dataclass(frozen=True)
+class PartialSolution(Solution):
+    """A solution whose ``error_bound`` and policy hold only for some states."""
+
+    vouched: Array
+    """Those states, [S]. They include the start, and the policy never leaves them."""
 
 
 class IterativeSolver(Solver):
@@ -41,7 +51,7 @@ class IterativeSolver(Solver):
         if mdp.max_reward > MAX_VALUE:
             raise InputError(("rewards", f"should be at most {MAX_VALUE:g} in size, or the values overflow"))
         if gamma < 1:
-            return self._discounted(mdp, gamma)
+            return self.solve_discounted(mdp, gamma)
         try:
             return self._undiscounted(mdp)
         except NoFiniteValue as reason:
@@ -49,7 +59,8 @@ class IterativeSolver(Solver):
             q = np.where(mdp.allowed, np.nan, -np.inf)
             return Solution(q.max(axis=1), q, mdp.allowed.argmax(axis=1), np.inf, False, 0)
 
-    def _discounted(self, mdp: FiniteMDP, gamma: float) -> Solution:
+    def solve_discounted(self, mdp: FiniteMDP, gamma: float) -> Solution:
+        """Take steps until the bound holds in every state."""
         step = self.stepper(mdp, gamma)
         backed = _backup_of_zero(mdp)
         proof, iterations, best, best_at = bound(mdp, backed, gamma), 0, np.inf, 0
@@ -58,8 +69,7 @@ class IterativeSolver(Solver):
             proof, iterations = bound(mdp, backed, gamma), iterations + 1
             if proof.error < 0.9 * best:
                 best, best_at = proof.error, iterations
-            stalled = iterations > best_at + 10 + best_at // 4
-            if stalled and self.tol < proof.error <= 4 * proof.rounding:
+            if proof.error > self.tol and _at_the_floor(proof, iterations - best_at - best_at // 4, gamma):
                 backed, proof = _polished(mdp, backed, proof, gamma, self.tol)
                 if proof.error > self.tol:
                     log.warning("rounding keeps the error bound at %.2g, above tol=%g", proof.error, self.tol)
@@ -103,11 +113,20 @@ def _backup_of_zero(mdp: FiniteMDP) -> Backup:
     return Backup(q, v, policy, float(v.min()), float(v.max()), 0.0)
 
 
+def _at_the_floor(proof: Bound, stalled_for: int, gamma: float) -> bool:
+    """Whether rounding has ended the progress. On a periodic chain it sustains a far larger oscillation."""
+    if proof.error <= 4 * proof.rounding:
+        return stalled_for > 10
+    return stalled_for > 10 + 1 / (1 - gamma) and proof.error <= 4 * proof.rounding / (1 - gamma)
+
+
 def _polished(mdp: FiniteMDP, backed: Backup, proof: Bound, gamma: float, tol: float) -> tuple[Backup, Bound]:
-    """The best that a few backups in extended precision can prove."""
+    """The best that an exact evaluation and a few backups in extended precision can prove."""
     best = backed, proof
+    v = LinearSystem.of_policy(mdp, backed.policy, gamma).solve(backed.v + proof.shift)
     for _ in range(20):
-        backed, noise = precise_backup(mdp, backed.v + (proof.shift if best[1] is proof else 0), gamma)
+        backed, noise = precise_backup(mdp, v, gamma)
+        v = (v + backed.v) / 2
         proof = bound(mdp, backed, gamma, noise)
         if proof.error < best[1].error:
             best = backed, proof

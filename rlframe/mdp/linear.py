@@ -1,21 +1,144 @@
-"""Solves x = b + γMx for a sparse, substochastic M."""
+"""The linear system x = b + γMx, for a sparse M, behind policy evaluation and occupancy."""
+
+from __future__ import annotations
+
+from functools import cache
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import linalg
+from scipy.sparse import csgraph, linalg
+from threadpoolctl import ThreadpoolController
 
+from rlframe.errors import InputError, RunError
 from rlframe.interfaces.records import Array
-from rlframe.mdp.checks import Matrix
+from rlframe.kernels import in_blocks
+from rlframe.mdp import checks, sweeps
+from rlframe.mdp.checks import ROUNDOFF, Matrix
+from rlframe.mdp.model import FiniteMDP
+
+SMALL = 600
+"""Up to this many states, factorising is quicker than iterating."""
+MAX_WIDTH = 2_000
+"""The widest band, on average, whose factors still fit in memory."""
 
 
-def fixed_point(matrix: Matrix, b: Array, gamma: float) -> Array:
-    system = sparse.csc_array(sparse.eye_array(len(b)) - gamma * matrix)
-    return np.asarray(linalg.splu(system).solve(b))
+class LinearSystem:
+    """x = b + γMx. No method forms a dense matrix."""
+
+    def __init__(self, matrix: Matrix, b: Array, gamma: float) -> None:
+        self.matrix, self.gamma = sparse.csr_array(matrix, dtype=np.float64), float(gamma)
+        self.b = np.require(b, np.float64, "CW")
+        checks.shaped(self.matrix, "matrix", self.b.shape * 2)
+        self._rows, self._blocks = sweeps.rows_of(self.matrix), sweeps.blocks(self.matrix)
+
+    @staticmethod
+    def of_policy(mdp: FiniteMDP, policy: Array, gamma: float) -> LinearSystem:
+        """V = Πr + γΠPV, for an action in each state."""
+        source, states = mdp.transitions, mdp.num_states
+        if policy.shape != (states,) or policy.min() < 0 or policy.max() >= mdp.num_actions:
+            raise InputError(("policy", f"should hold an action for each of {states} states"))
+        offsets, rewards = np.empty(states + 1, source.indptr.dtype), np.empty(states)
+        sweeps.count_chosen(source.indptr, mdp.rewards, policy, offsets, rewards)
+        entries = np.empty(offsets[-1]), np.empty(offsets[-1], source.indices.dtype), offsets
+        system = LinearSystem(sparse.csr_array(entries, (states, states)), rewards, gamma)
+        in_blocks(
+            sweeps.copy_chosen, system._blocks, sweeps.rows_of(source), mdp.num_actions, policy, system._rows
+        )
+        return system
+
+    def step(self, x: Array) -> tuple[Array, float, float]:
+        """b + γMx, with the least and the greatest change to x."""
+        new = np.empty_like(self.b)
+        parts = in_blocks(sweeps.step, self._blocks, self._rows, self.b, self.gamma, self._vector(x), new)
+        return new, min(low for low, _ in parts), max(high for _, high in parts)
+
+    def approach(self, x: Array, iterations: int, reduction: float) -> Array:
+        """Usually a far better x, by BiCGSTAB on Gauss–Seidel sweeps. It stops once the residual has shrunk
+        by the factor ``reduction``. Sweeps carry values along paths; BiCGSTAB removes the slow modes."""
+        if len(x) <= SMALL:
+            return self._factorised()
+        zero = np.zeros_like(self.b)
+        residual = self._relax(self.b, x) - x
+        if not (scale := np.abs(residual).max()):
+            return x
+
+        def apply(direction: Array) -> Array:
+            swept = self._relax(zero, direction)
+            return np.asarray(np.subtract(direction, swept, out=swept))
+
+        operator = linalg.LinearOperator(self.matrix.shape, apply, dtype=np.float64)
+        # Idle BLAS threads spin, on the cores that the sweeps need.
+        with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+            correction, _ = linalg.bicgstab(operator, residual / scale, rtol=reduction, maxiter=iterations)
+        return np.asarray(x + scale * correction) if np.isfinite(correction).all() else x
+
+    def solve(self, guess: Array | None = None) -> Array:
+        """The solution, to rounding.
+
+        Iterating is quick where the chain mixes well, and there the factors would be dense. It is
+        slow on long, thin graphs, and those factorise cheaply.
+        """
+        if len(self.b) <= SMALL:
+            return self._factorised()
+        x = np.zeros_like(self.b) if guess is None else self._vector(guess)
+        residual, iterations = self._residual(x), 100
+        rounding = 8 * ROUNDOFF * (np.diff(self.matrix.indptr).max() + 4)
+        while residual > 8 * ROUNDOFF:
+            better = self.approach(x, iterations, 1e-8)
+            if self._residual(better) > residual / 10 and residual > rounding:
+                better = better if self._residual(better) < residual else x
+                for _ in range(iterations):  # Slow but sure, and a way out of BiCGSTAB's breakdowns.
+                    better = self._relax(self.b, better)
+            before, x, residual = residual, better, self._residual(better)
+            if residual > before / 10:
+                if residual <= rounding:
+                    break
+                if iterations == 100 and self._width() <= MAX_WIDTH:
+                    return self._factorised()
+                if (iterations := 2 * iterations) > 100_000:
+                    raise RunError(f"a linear solve stalled at a relative residual of {residual:.2g}")
+        return x
+
+    def _vector(self, x: Array) -> Array:
+        return np.require(checks.shaped(x, "x", self.b.shape), np.float64, "CW")
+
+    def _relax(self, b: Array, x: Array) -> Array:
+        new = np.empty_like(b)
+        in_blocks(sweeps.relax, self._blocks, self._rows, b, self.gamma, self._vector(x), new)
+        return new
+
+    def _residual(self, x: Array) -> float:
+        _, low, high = self.step(x)
+        return float(max(high, -low) / max(np.abs(x).max(), np.abs(self.b).max(), 1e-300))
+
+    def _factorised(self) -> Array:
+        system = sparse.csc_array(sparse.eye_array(len(self.b)) - self.gamma * self.matrix)
+        try:
+            factors = linalg.splu(system)
+        except RuntimeError:
+            raise RunError("the chain ends so rarely that its equations are singular in float64") from None
+        x = factors.solve(self.b)
+        return np.asarray(x + factors.solve(self.b - system @ x))
+
+    def _width(self) -> float:
+        """The mean bandwidth in a good order. Hubs do not count: a factorisation leaves them to the last."""
+        graph = sparse.csr_array(self.matrix + self.matrix.T + sparse.eye_array(len(self.b)))
+        ordinary = np.diff(graph.indptr) <= 10 * np.sqrt(len(self.b))
+        if not ordinary.any():
+            return len(self.b) / 2
+        graph = graph[ordinary][:, ordinary]
+        place = np.argsort(csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True))
+        return float(np.mean(place - np.minimum.reduceat(place[graph.indices], graph.indptr[:-1])))
 
 
-def visits_or_values(chain: Matrix, b: Array, moving: Array) -> Array:
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def solve_among(chain: Matrix, b: Array, moving: Array) -> Array:
     """The undiscounted x = b + Mx among the ``moving`` states, and 0 in the others."""
     x = np.zeros(len(b))
     if moving.any():
-        x[moving] = fixed_point(chain[moving][:, moving], b[moving], 1.0)
+        x[moving] = LinearSystem(sparse.csr_array(chain)[moving][:, moving], b[moving], 1.0).solve()
     return x

@@ -37,9 +37,8 @@ class FiniteMDP:
         self.allowed = checks.mask(allowed, self.num_states, self.num_actions)
         self.start = checks.start_distribution(start, self.num_states)
         self.transitions: Matrix = checks.stochastic(rows, self.allowed)
-        """CSR [S*A,S]. A row may hold a successor several times, as outcomes with different rewards."""
-        self.outcome_rewards: Array | None = None
-        """The reward of each stored entry of ``transitions``, where s and a alone do not settle it."""
+        """CSR [S*A,S]."""
+        self._outcomes: tuple[Matrix, Array] | None = None
         self.rewards = self._expected(rewards)
         """E[r|s,a], [S,A]; 0 for actions that are not allowed."""
 
@@ -66,10 +65,10 @@ class FiniteMDP:
             )
         row = state * actions + action
         order, lengths = np.argsort(row, kind="stable"), np.bincount(row, minlength=states * actions)
-        entries = (table[order, 4], successor[order], np.concatenate([[0], np.cumsum(lengths)]))
-        rows = sparse.csr_array(entries, (states * actions, states))
-        rows.indices, rows.indptr = sparse.safely_cast_index_arrays(
-            rows, sparse.get_index_dtype(maxval=max(rows.nnz, *rows.shape))
+        narrow = sparse.get_index_dtype(maxval=max(len(table), states * actions))
+        indptr = np.concatenate([[0], np.cumsum(lengths)]).astype(narrow)
+        rows = sparse.csr_array(
+            (table[order, 4], successor[order].astype(narrow), indptr), (len(lengths), states)
         )
         allowed = lengths.reshape(states, actions) > 0
         return FiniteMDP(rows, PerOutcome(table[order, 3]), allowed=allowed, start=start)
@@ -77,9 +76,12 @@ class FiniteMDP:
     @staticmethod
     def from_env(env: gymnasium.Env[Any, Any]) -> FiniteMDP:
         """The env's ``model``, or its table ``P`` with one more state, in which terminated steps end."""
-        from rlframe.mdp.tables import read_env
+        from rlframe.mdp.gymnasium_models import model_of
 
-        return read_env(env)
+        model = model_of(env)
+        if not isinstance(model, FiniteMDP):
+            raise InputError("the env hides its state: its model is a POMDP, not an MDP")
+        return model
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> FiniteMDP:
@@ -95,6 +97,14 @@ class FiniteMDP:
         from rlframe.mdp.files import save_model
 
         save_model(path, self)
+
+    @property
+    def outcomes(self) -> tuple[Matrix, Array | None]:
+        """p(s',r|s,a): a matrix like ``transitions`` and the reward of each entry, or None if s and a settle it.
+
+        A row holds a successor once for each reward that can come with it.
+        """
+        return self._outcomes or (self.transitions, None)
 
     @cached_property
     def terminal(self) -> Array:
@@ -143,8 +153,14 @@ class FiniteMDP:
 
     def _average(self, rewards: Array) -> Array:
         rows = self.transitions
-        self.outcome_rewards = np.where(rows.data > 0, rewards, 0)
-        weighted = sparse.csr_array((rows.data * self.outcome_rewards, rows.indices, rows.indptr), rows.shape)
+        rewards = np.where(rows.data > 0, rewards, 0)
+        self._outcomes = rows, rewards
+        self.transitions = (
+            rows.copy()
+        )  # SciPy merges and reorders entries in place, which would mix up the rewards.
+        self.transitions.sum_duplicates()
+        self.transitions.eliminate_zeros()
+        weighted = sparse.csr_array((rows.data * rewards, rows.indices, rows.indptr), rows.shape)
         return self._checked((weighted @ np.ones(self.num_states)).reshape(self.allowed.shape))
 
     def _checked(self, given: Array) -> Array:

@@ -11,6 +11,7 @@ from gymnasium import spaces, wrappers
 from rlframe.errors import InputError
 from rlframe.mdp import checks
 from rlframe.mdp.model import FiniteMDP
+from rlframe.mdp.pomdp import POMDP
 
 _CHANGE_THE_MODEL = (
     gymnasium.ObservationWrapper,
@@ -21,8 +22,8 @@ _CHANGE_THE_MODEL = (
 )
 
 
-def own_model(env: gymnasium.Env[Any, Any]) -> Any:
-    """The ``model`` of the env under the wrappers, if any. Wrappers that would falsify it are refused."""
+def model_of(env: gymnasium.Env[Any, Any]) -> FiniteMDP | POMDP:
+    """The env's ``model``, or one read from its table ``P``. Wrappers that would falsify it are refused."""
     if not isinstance(env, gymnasium.Env):
         raise InputError(f"a model is read from one Gymnasium env, not from a {type(env).__name__}")
     while isinstance(env, gymnasium.Wrapper):
@@ -31,16 +32,12 @@ def own_model(env: gymnasium.Env[Any, Any]) -> Any:
         if isinstance(env, _CHANGE_THE_MODEL) or not same:
             raise InputError(f"the wrapper {type(env).__name__} changes the env, so no model describes it")
         env = inner
-    return getattr(env, "model", None)
+    model = getattr(env, "model", None)
+    return model if isinstance(model, FiniteMDP | POMDP) else _read_table(env)
 
 
-def read_env(env: gymnasium.Env[Any, Any]) -> FiniteMDP:
-    if isinstance(model := own_model(env), FiniteMDP):
-        return model
-    inner = env.unwrapped
+def _read_table(inner: gymnasium.Env[Any, Any]) -> FiniteMDP:
     name = inner.spec.id if inner.spec else type(inner).__name__
-    if hasattr(model, "belief_mdp"):
-        raise InputError(f"{name} hides its state: its model is a POMDP, not an MDP")
     table, states, actions = getattr(inner, "P", None), inner.observation_space, inner.action_space
     if table is None or not (isinstance(states, spaces.Discrete) and isinstance(actions, spaces.Discrete)):
         raise InputError(f"{name} has no model; that takes Discrete spaces and a table `P`, as in Taxi-v4")

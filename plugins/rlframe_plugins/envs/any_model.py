@@ -1,0 +1,43 @@
+from functools import cached_property
+from typing import Any, Self
+
+import gymnasium
+from pydantic import model_validator
+
+from rlframe import InputError, option
+from rlframe.mdp import POMDP, FiniteMDP, Layout, Problem, load_model, model_of
+
+
+class AnyModel(Problem):
+    """Runs the model in a file, or that of another env."""
+
+    mdp: str | None = option(None, "An .npz file that holds the model.")
+    env: str | None = option(None, "The id of an env with a model, such as Taxi-v4.")
+    kwargs: dict[str, Any] = option({}, "The kwargs of that env.")
+    time_limit: int | None = option(None, "The most steps in an episode; by default, that env's limit.", ge=1)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.mdp is None) == (self.env is None):
+            raise ValueError("needs either the kwarg mdp=FILE.npz or the kwarg env=ID")
+        return self
+
+    @cached_property
+    def source(self) -> gymnasium.Env[Any, Any] | None:
+        try:
+            return None if self.env is None else gymnasium.make(self.env, **self.kwargs)
+        except (gymnasium.error.Error, TypeError) as error:
+            raise InputError(("env", f"{self.env} cannot be made: {error}")) from None
+
+    def model(self) -> FiniteMDP | POMDP:
+        return load_model(str(self.mdp)) if self.source is None else model_of(self.source)
+
+    def layout(self) -> Layout:
+        return Layout() if self.source is None else Layout.of(self.source)
+
+    def step_limit(self) -> int | None:
+        spec = self.source and self.source.spec
+        return self.time_limit or (spec.max_episode_steps if spec else None)
+
+
+make = AnyModel.make
