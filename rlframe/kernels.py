@@ -46,12 +46,25 @@ def in_blocks(function: Callable[..., Any], edges: Sequence[int], *arguments: An
     """
     if len(edges) == 2:
         return [function(*edges, *arguments)]
-    return list(_pool(os.getpid()).map(lambda block: function(*block, *arguments), pairwise(edges)))
+    pool, helpers = _pool(os.getpid())
+    blocks, results = iter(list(enumerate(pairwise(edges)))), [None] * (len(edges) - 1)
+
+    def work() -> None:
+        for index, block in blocks:
+            results[index] = function(*block, *arguments)
+
+    helping = [pool.submit(work) for _ in range(min(helpers, len(results) - 1))]
+    work()  # The caller is awake already, and never waits for a helper that a busy machine starts late.
+    for helper in helping:
+        if not helper.cancel():
+            helper.result()
+    return results
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a forked child inherits no threads."""
+def _pool(process: int) -> tuple[ThreadPoolExecutor, int]:
+    """Helper threads and their number. Each process has its own, since a forked child inherits no threads."""
     from numba.core import config
 
-    return ThreadPoolExecutor(config.NUMBA_NUM_THREADS, "rlframe-kernel")
+    threads = int(vars(config)["NUMBA_NUM_THREADS"])
+    return ThreadPoolExecutor(threads, "rlframe-kernel"), threads - 1

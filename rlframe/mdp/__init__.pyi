@@ -29,6 +29,7 @@ from .policies import follow as follow
 from .policies import greedy_policy as greedy_policy
 from .policies import softmax_policy as softmax_policy
 from .policies import uniform_policy as uniform_policy
+from .policy_system import PolicySystems as PolicySystems
 from .pomdp import POMDP as POMDP
 from .problem import Problem as Problem
 from .processes import MarkovChain as MarkovChain

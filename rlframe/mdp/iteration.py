@@ -15,7 +15,7 @@ from rlframe.mdp import checks
 from rlframe.mdp.bellman import Backup, backup
 from rlframe.mdp.bounds import Bound, backup_error, bound, precise_backup
 from rlframe.mdp.episodic import EndingPolicy, NoFiniteValue
-from rlframe.mdp.linear import LinearSystem
+from rlframe.mdp.policy_system import PolicySystems
 from rlframe.mdp.model import FiniteMDP
 from rlframe.wiring.spec import option
 
@@ -123,7 +123,7 @@ def _at_the_floor(proof: Bound, stalled_for: int, gamma: float) -> bool:
 def _polished(mdp: FiniteMDP, backed: Backup, proof: Bound, gamma: float, tol: float) -> tuple[Backup, Bound]:
     """The best that an exact evaluation and a few backups in extended precision can prove."""
     best = backed, proof
-    v = LinearSystem.of_policy(mdp, backed.policy, gamma).solve(backed.v + proof.shift)
+    v = PolicySystems(mdp, gamma).of(backed.policy).solve(backed.v + proof.shift)
     for _ in range(20):
         backed, noise = precise_backup(mdp, v, gamma)
         v = (v + backed.v) / 2

@@ -1,20 +1,15 @@
 """The linear system x = b + γMx, for a sparse M, behind policy evaluation and occupancy."""
 
-from __future__ import annotations
-
-from functools import cache
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
-from threadpoolctl import ThreadpoolController
 
-from rlframe.errors import InputError, RunError
+from rlframe.errors import RunError
 from rlframe.interfaces.records import Array
 from rlframe.kernels import in_blocks
 from rlframe.mdp import checks, sweeps
 from rlframe.mdp.checks import ROUNDOFF, Matrix
-from rlframe.mdp.model import FiniteMDP
+from rlframe.mdp.krylov import bicgstab
 
 SMALL = 600
 """Up to this many states, factorising is quicker than iterating."""
@@ -31,21 +26,6 @@ class LinearSystem:
         checks.shaped(self.matrix, "matrix", self.b.shape * 2)
         self._rows, self._blocks = sweeps.rows_of(self.matrix), sweeps.blocks(self.matrix)
 
-    @staticmethod
-    def of_policy(mdp: FiniteMDP, policy: Array, gamma: float) -> LinearSystem:
-        """V = Πr + γΠPV, for an action in each state."""
-        source, states = mdp.transitions, mdp.num_states
-        if policy.shape != (states,) or policy.min() < 0 or policy.max() >= mdp.num_actions:
-            raise InputError(("policy", f"should hold an action for each of {states} states"))
-        offsets, rewards = np.empty(states + 1, source.indptr.dtype), np.empty(states)
-        sweeps.count_chosen(source.indptr, mdp.rewards, policy, offsets, rewards)
-        entries = np.empty(offsets[-1]), np.empty(offsets[-1], source.indices.dtype), offsets
-        system = LinearSystem(sparse.csr_array(entries, (states, states)), rewards, gamma)
-        in_blocks(
-            sweeps.copy_chosen, system._blocks, sweeps.rows_of(source), mdp.num_actions, policy, system._rows
-        )
-        return system
-
     def step(self, x: Array) -> tuple[Array, float, float]:
         """b + γMx, with the least and the greatest change to x."""
         new = np.empty_like(self.b)
@@ -53,24 +33,10 @@ class LinearSystem:
         return new, min(low for low, _ in parts), max(high for _, high in parts)
 
     def approach(self, x: Array, iterations: int, reduction: float) -> Array:
-        """Usually a far better x, by BiCGSTAB on Gauss–Seidel sweeps. It stops once the residual has shrunk
-        by the factor ``reduction``. Sweeps carry values along paths; BiCGSTAB removes the slow modes."""
+        """Usually a far better x: at most ``iterations`` Krylov steps, to shrink the residual by ``reduction``."""
         if len(x) <= SMALL:
             return self._factorised()
-        zero = np.zeros_like(self.b)
-        residual = self._relax(self.b, x) - x
-        if not (scale := np.abs(residual).max()):
-            return x
-
-        def apply(direction: Array) -> Array:
-            swept = self._relax(zero, direction)
-            return np.asarray(np.subtract(direction, swept, out=swept))
-
-        operator = linalg.LinearOperator(self.matrix.shape, apply, dtype=np.float64)
-        # Idle BLAS threads spin, on the cores that the sweeps need.
-        with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
-            correction, _ = linalg.bicgstab(operator, residual / scale, rtol=reduction, maxiter=iterations)
-        return np.asarray(x + scale * correction) if np.isfinite(correction).all() else x
+        return bicgstab(self._rows, self._blocks, self.b, self.gamma, self._vector(x), iterations, reduction)
 
     def solve(self, guess: Array | None = None) -> Array:
         """The solution, to rounding.
@@ -129,11 +95,6 @@ class LinearSystem:
         graph = graph[ordinary][:, ordinary]
         place = np.argsort(csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True))
         return float(np.mean(place - np.minimum.reduceat(place[graph.indices], graph.indptr[:-1])))
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def solve_among(chain: Matrix, b: Array, moving: Array) -> Array:

@@ -110,16 +110,16 @@ class FiniteMDP:
     def terminal(self) -> Array:
         """Whether each state ends the episode, [S]."""
         rows, actions = self.transitions, self.num_actions
-        idle = np.flatnonzero(self.allowed & ~self.rewards.any(axis=1, keepdims=True))
-        first = rows.indptr[idle]
-        # A row's first entry rules out nearly all, so that a large model is not copied.
-        idle = idle[(rows.indices[first] == idle // actions) | (rows.data[first] == 0)]
-        entries = rows[idle].tocoo()
-        leaves = (entries.col != idle[entries.row] // actions) & (entries.data > 0)
-        stays = ~self.allowed
-        stays.flat[idle] = True
-        stays.flat[idle[entries.row[leaves]]] = False
-        return np.asarray(stays.all(axis=1))
+        first = rows.indptr[:-1].reshape(self.allowed.shape)[np.arange(self.num_states), self.allowed.argmax(axis=1)]
+        # One entry rules out nearly every state, so that a large model is not copied.
+        suspects = np.flatnonzero((rows.indices[first] == np.arange(self.num_states)) | (rows.data[first] == 0))
+        pairs = (suspects[:, None] * actions + np.arange(actions)).ravel()
+        entries = rows[pairs].tocoo()
+        busy = self.rewards.ravel()[pairs] != 0
+        busy[entries.row[(entries.col != pairs[entries.row] // actions) & (entries.data > 0)]] = True
+        terminal = np.zeros(self.num_states, bool)
+        terminal[suspects] = ~(busy.reshape(-1, actions) & self.allowed[suspects]).any(axis=1)
+        return terminal
 
     @cached_property
     def max_successors(self) -> int:

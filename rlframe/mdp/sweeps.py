@@ -132,21 +132,3 @@ def step(
         new[s] = value = b[s] + gamma * expectation(rows, state, old)
         low, high = min(low, value - old[s]), max(high, value - old[s])
     return low, high
-
-
-@kernel
-def count_chosen(indptr: Array, rewards: Array, policy: Array, offsets: Array, paid: Array) -> None:
-    """Lay out the matrix of a deterministic policy, and gather its rewards."""
-    offsets[0] = 0
-    for s in range(len(policy)):
-        row = s * rewards.shape[1] + policy[s]
-        offsets[s + 1] = offsets[s] + indptr[row + 1] - indptr[row]
-        paid[s] = rewards[s, policy[s]]
-
-
-@kernel
-def copy_chosen(first: int, end: int, source: Rows, actions: int, policy: Array, target: Rows) -> None:
-    for s in range(first, end):
-        begin, at = np.uint64(source[0][s * actions + policy[s]]), np.uint64(target[0][s])
-        for k in range(np.uint64(target[0][s + 1]) - at):
-            target[1][at + k], target[2][at + k] = source[1][begin + k], source[2][begin + k]

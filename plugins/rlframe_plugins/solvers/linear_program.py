@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from rlframe import Array, InputError, option
-from rlframe.mdp import Backup, FiniteMDP, IterativeSolver, LinearSystem, Step
+from rlframe.mdp import Backup, FiniteMDP, IterativeSolver, PolicySystems, Step
 
 log = logging.getLogger("rlframe")
 
@@ -25,7 +25,7 @@ class LinearProgram(IterativeSolver):
                 f"linear_program takes at most {self.max_states:,} states, but the model has "
                 f"{mdp.num_states:,}; use the default solver, or raise solver.max_states"
             )
-        solved = False
+        systems, solved = PolicySystems(mdp, gamma), False
 
         def step(backed: Backup) -> Array:
             nonlocal solved
@@ -34,7 +34,7 @@ class LinearProgram(IterativeSolver):
                 if (v := least_superharmonic(mdp, gamma)) is not None:
                     return v
             return (
-                backed.v if gamma == 1 else LinearSystem.of_policy(mdp, backed.policy, gamma).solve(backed.v)
+                backed.v if gamma == 1 else systems.of(backed.policy).solve(backed.v)
             )
 
         return step

@@ -1,10 +1,12 @@
 import numpy as np
 
 from rlframe import Array, option
-from rlframe.mdp import Backup, FiniteMDP, IterativeSolver, LinearSystem, Step, sweep_in_place
+from rlframe.mdp import Backup, FiniteMDP, IterativeSolver, LinearSystem, PolicySystems, Step, sweep_in_place
 
 SLOW = 0.8
 """A chain mixes slowly if a sweep leaves more than this share of the span of the change."""
+KRYLOV_STEPS = 10
+IMPROVING_SWEEPS = 2
 PATIENCE = 30
 """How many inexact evaluations may pass without progress."""
 
@@ -20,16 +22,16 @@ class ModifiedPolicyIteration(IterativeSolver):
     )
 
     def stepper(self, mdp: FiniteMDP, gamma: float) -> Step:
-        if self.sweeps is not None:
-            count = self.sweeps
-            return lambda backed: partly_evaluated(mdp, backed, gamma, count)
+        systems, count = PolicySystems(mdp, gamma), self.sweeps
+        if count is not None:
+            return lambda backed: partly_evaluated(systems, backed, count)
         if gamma == 1:  # The greedy policy may never end, and then it has no value to approach.
-            return lambda backed: sweep_in_place(mdp, partly_evaluated(mdp, backed, gamma, 10), gamma)
-        return AdaptiveEvaluation(mdp, gamma, self.tol)
+            return lambda backed: sweep_in_place(mdp, partly_evaluated(systems, backed, 10), gamma)
+        return AdaptiveEvaluation(systems, self.tol)
 
 
-def partly_evaluated(mdp: FiniteMDP, backed: Backup, gamma: float, sweeps: int) -> Array:
-    system, v = LinearSystem.of_policy(mdp, backed.policy, gamma), backed.v
+def partly_evaluated(systems: PolicySystems, backed: Backup, sweeps: int) -> Array:
+    system, v = systems.of(backed.policy), backed.v
     for _ in range(sweeps):
         v = system.step(v)[0]
     return v
@@ -42,40 +44,33 @@ class AdaptiveEvaluation:
     it does not, as on a grid, they gain just γ each and move news of a reward by one state.
     """
 
-    def __init__(self, mdp: FiniteMDP, gamma: float, tol: float) -> None:
-        self.mdp, self.gamma = mdp, gamma
-        self.enough = tol * (1 - gamma)
+    def __init__(self, systems: PolicySystems, tol: float) -> None:
+        self.systems = systems
+        self.enough = tol * (1 - systems.gamma)
         """A span of Tv − v that meets the tolerance with room to spare."""
-        self.mixes, self.policy = True, np.full(mdp.num_states, -1)
-        self.best, self.stalled = np.inf, 0
-        self.system: LinearSystem
+        self.mixes, self.best, self.stalled = True, np.inf, 0
 
     def __call__(self, backed: Backup) -> Array:
-        changed = np.count_nonzero(backed.policy != self.policy) / self.mdp.num_states
-        if changed:
-            self.policy, self.system = (
-                backed.policy,
-                LinearSystem.of_policy(self.mdp, backed.policy, self.gamma),
-            )
-        span, v = backed.high - backed.low, backed.v
+        system, span, v = self.systems.of(backed.policy), backed.high - backed.low, backed.v
         self.best, self.stalled = (span, 0) if span < self.best / 2 else (self.best, self.stalled + 1)
-        if self.mixes and self.stalled < PATIENCE:
+        if self.stalled >= PATIENCE:  # Krylov steps have no guarantee, but policy iteration does.
+            v = system.solve(v)
+        elif self.mixes:
             # Precision is wasted on a policy that is about to change.
-            v = self._swept(v, span, max(self.enough, span * changed**2 / 10))
+            changed = self.systems.changed / len(v)
+            v = self._swept(system, v, span, max(self.enough, span * changed**2 / 10))
             if self.mixes:
                 return v
-        elif self.stalled < PATIENCE:
-            v = self.system.approach(v, 10, max(1e-3, self.enough / (10 * span + self.enough)))
-        else:  # Krylov steps have no guarantee, but policy iteration does.
-            v = self.system.solve(v)
-        for _ in range(2):
-            v = sweep_in_place(self.mdp, v, self.gamma)
+        else:
+            v = system.approach(v, KRYLOV_STEPS, max(1e-3, self.enough / (10 * span + self.enough)))
+        for _ in range(IMPROVING_SWEEPS):
+            v = sweep_in_place(self.systems.mdp, v, self.systems.gamma)
         return v
 
-    def _swept(self, v: Array, span: float, target: float) -> Array:
+    def _swept(self, system: LinearSystem, v: Array, span: float, target: float) -> Array:
         slow = 0
         while span > target and self.mixes:
-            v, low, high = self.system.step(v)
+            v, low, high = system.step(v)
             slow += high - low > SLOW * span
             span, self.mixes = high - low, slow < 5
         return v

@@ -1,4 +1,4 @@
-from rlframe.mdp import FiniteMDP, IterativeSolver, LinearSystem, Step
+from rlframe.mdp import FiniteMDP, IterativeSolver, PolicySystems, Step
 
 
 class PolicyIteration(IterativeSolver):
@@ -12,4 +12,5 @@ class PolicyIteration(IterativeSolver):
     sweeps_when_undiscounted = False
 
     def stepper(self, mdp: FiniteMDP, gamma: float) -> Step:
-        return lambda backed: LinearSystem.of_policy(mdp, backed.policy, gamma).solve(backed.v)
+        systems = PolicySystems(mdp, gamma)
+        return lambda backed: systems.of(backed.policy).solve(backed.v)
