@@ -24,6 +24,8 @@ from .iteration import Step as Step
 from .layout import Layout as Layout
 from .linear import LinearSystem as LinearSystem
 from .model import FiniteMDP as FiniteMDP
+from .pictures import plot_solution as plot_solution
+from .pictures import shown_solution as shown_solution
 from .policies import action_probabilities as action_probabilities
 from .policies import follow as follow
 from .policies import greedy_policy as greedy_policy

@@ -12,9 +12,7 @@ from rlframe.wiring.documents import plain
 DEFAULT_SOLVER = "modified_policy_iteration"
 
 
-def solve(
-    mdp: FiniteMDP, solver: str | Mapping[str, Any] | Solver | None = None, gamma: float = 0.99
-) -> Solution:
+def solve(mdp: FiniteMDP, solver: str | Mapping[str, Any] | Solver | None = None, gamma: float = 0.99) -> Solution:
     """The optimal values and policy. ``solver`` is a name, ``{"name": ..., options}`` or an instance.
 
     A solver that stops early logs why and returns a solution whose ``converged`` is false.

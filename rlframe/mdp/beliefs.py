@@ -23,15 +23,11 @@ class BeliefObservation(gymnasium.Wrapper[Array, int, int, int]):
         super().__init__(env)
         pomdp = model or model_of(env)
         if not isinstance(pomdp, POMDP):
-            raise InputError(
-                "BeliefObservation needs an env whose model is a POMDP, such as rlframe/Tiger-v0"
-            )
+            raise InputError("BeliefObservation needs an env whose model is a POMDP, such as rlframe/Tiger-v0")
         self.pomdp, self.belief = pomdp, pomdp.mdp.start
         self.observation_space = spaces.Box(0, 1, self.belief.shape, np.float32)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         _, info = self.env.reset(seed=seed, options=options)
         self.belief = self.pomdp.mdp.start
         return self.belief.astype(np.float32), info
@@ -39,15 +35,12 @@ class BeliefObservation(gymnasium.Wrapper[Array, int, int, int]):
     def step(self, action: int) -> tuple[Array, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         belief = self.pomdp.update_belief(self.belief, action, observation)
-        consistent = belief * (
-            self.pomdp.mdp.terminal == terminated
-        )  # That the episode goes on is evidence too.
+        consistent = belief * (self.pomdp.mdp.terminal == terminated)  # That the episode goes on is evidence too.
         self.belief = consistent / consistent.sum() if consistent.any() else belief
         return self.belief.astype(np.float32), reward, terminated, truncated, info
 
     def state_dict(self) -> State:
-        return {"belief": self.belief, "env": self.env.get_wrapper_attr("state_dict")()}
+        return {"belief": self.belief}
 
     def load_state_dict(self, state: State) -> None:
         self.belief = np.array(state["belief"])
-        self.env.get_wrapper_attr("load_state_dict")(state["env"])

@@ -73,14 +73,8 @@ def precise_backup(mdp: FiniteMDP, v: Array, gamma: float) -> tuple[Backup, floa
     for first in range(0, mdp.num_states, count):
         part = slice(first, min(first + count, mdp.num_states))
         expected = mdp.transitions[part.start * actions : part.stop * actions] @ wide
-        exact = np.where(
-            mdp.allowed[part], mdp.rewards[part] + gamma * expected.reshape(-1, actions), -np.inf
-        )
+        exact = np.where(mdp.allowed[part], mdp.rewards[part] + gamma * expected.reshape(-1, actions), -np.inf)
         q[part], change[part] = exact, exact.max(axis=1) - wide[part]
     size = float(np.abs(v).max())
-    noise = (
-        backup_error(mdp, size, float(np.finfo(np.longdouble).eps) / 2) + 2 * ROUNDOFF * np.abs(change).max()
-    )
-    return Backup(q, q.max(axis=1), q.argmax(axis=1), float(change.min()), float(change.max()), size), float(
-        noise
-    )
+    noise = backup_error(mdp, size, float(np.finfo(np.longdouble).eps) / 2) + 2 * ROUNDOFF * np.abs(change).max()
+    return Backup(q, q.max(axis=1), q.argmax(axis=1), float(change.min()), float(change.max()), size), float(noise)

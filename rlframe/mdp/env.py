@@ -35,9 +35,7 @@ class ModelEnv(Simulation, gymnasium.Env[int, int]):
         self.render_mode = render_mode
         self.state, self.elapsed = -1, 0
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[int, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)
         state = self._sampler.start(self.np_random.random(1))
         self.state, self.elapsed = int(state[0]), 0
@@ -49,11 +47,7 @@ class ModelEnv(Simulation, gymnasium.Env[int, int]):
         if state == NOT_ALLOWED:
             raise self._refusal(self.state, action)
         self.state, self.elapsed, self.total_steps = state, self.elapsed + 1, self.total_steps + 1
-        seen = (
-            state
-            if sampler.emissions is None
-            else int(sampler.observe(action, state, self.np_random.random()))
-        )
+        seen = state if sampler.emissions is None else int(sampler.observe(action, state, self.np_random.random()))
         return seen, reward, terminated, self.elapsed >= self.time_limit, self._info(state)
 
     def render(self) -> Any:

@@ -28,9 +28,7 @@ class EndingPolicy:
         distance = steps_to(graph, mdp.terminal)
         self.ended = mdp.terminal
         if np.isinf(distance).any():  # A closed region that pays nothing is as good as an end.
-            self.ended = mdp.terminal | (
-                np.isinf(distance) & np.isinf(steps_to(graph, mdp.rewards.any(axis=1)))
-            )
+            self.ended = mdp.terminal | (np.isinf(distance) & np.isinf(steps_to(graph, mdp.rewards.any(axis=1))))
             distance = steps_to(graph, self.ended)
         if np.isinf(distance).any():
             raise NoFiniteValue(

@@ -11,9 +11,7 @@ def steps_to(chain: Matrix, targets: Array) -> Array:
     """The fewest steps from each state to one marked in ``targets``; infinite where there is no way."""
     if not targets.any():
         return np.full(len(targets), np.inf)
-    return np.asarray(
-        csgraph.dijkstra(chain.T, indices=np.flatnonzero(targets), unweighted=True, min_only=True)
-    )
+    return np.asarray(csgraph.dijkstra(chain.T, indices=np.flatnonzero(targets), unweighted=True, min_only=True))
 
 
 def closed_classes(chain: Matrix) -> Array:

@@ -15,8 +15,8 @@ from rlframe.mdp import checks
 from rlframe.mdp.bellman import Backup, backup
 from rlframe.mdp.bounds import Bound, backup_error, bound, precise_backup
 from rlframe.mdp.episodic import EndingPolicy, NoFiniteValue
-from rlframe.mdp.policy_system import PolicySystems
 from rlframe.mdp.model import FiniteMDP
+from rlframe.mdp.policy_system import PolicySystems
 from rlframe.wiring.spec import option
 
 Step = Callable[[Backup], Array]
@@ -76,9 +76,7 @@ class IterativeSolver(Solver):
                 break
         else:
             if proof.error > self.tol:
-                log.warning(
-                    "stopped after %d iterations with an error bound of %.2g", iterations, proof.error
-                )
+                log.warning("stopped after %d iterations with an error bound of %.2g", iterations, proof.error)
         q, v = backed.q, backed.v + proof.shift
         q += proof.shift
         v[mdp.terminal], q[mdp.terminal] = 0, np.where(mdp.allowed[mdp.terminal], 0, -np.inf)
@@ -99,9 +97,7 @@ class IterativeSolver(Solver):
             if not best.improve(self.tol):
                 break
         if best.residual > self.tol:
-            log.warning(
-                "stopped after %d iterations, %.2g from the optimality equation", iterations, best.residual
-            )
+            log.warning("stopped after %d iterations, %.2g from the optimality equation", iterations, best.residual)
         return Solution(best.v, best.backed.q, best.policy, np.inf, best.residual <= self.tol, iterations)
 
 

@@ -50,9 +50,7 @@ class FiniteMDP:
         """
         table = checks.numbers(outcomes if isinstance(outcomes, np.ndarray) else list(outcomes), "outcomes")
         if table.ndim != 2 or table.shape[1] != 5 or not len(table):
-            raise InputError(
-                ("outcomes", "should be rows of (state, action, next state, reward, probability)")
-            )
+            raise InputError(("outcomes", "should be rows of (state, action, next state, reward, probability)"))
         most_states, most_actions = shape or (2**31, 2**31)
         state = checks.indices(table[:, 0], "state", most_states)
         action = checks.indices(table[:, 1], "action", most_actions)
@@ -60,16 +58,12 @@ class FiniteMDP:
         states, actions = shape or (int(max(state.max(), successor.max())) + 1, int(action.max()) + 1)
         if states > len(table):
             missing = np.setdiff1d(np.arange(len(table) + 1), state)[0]
-            raise InputError(
-                ("outcomes", f"state {missing} has no action; let a terminal state lead to itself")
-            )
+            raise InputError(("outcomes", f"state {missing} has no action; let a terminal state lead to itself"))
         row = state * actions + action
         order, lengths = np.argsort(row, kind="stable"), np.bincount(row, minlength=states * actions)
         narrow = sparse.get_index_dtype(maxval=max(len(table), states * actions))
         indptr = np.concatenate([[0], np.cumsum(lengths)]).astype(narrow)
-        rows = sparse.csr_array(
-            (table[order, 4], successor[order].astype(narrow), indptr), (len(lengths), states)
-        )
+        rows = sparse.csr_array((table[order, 4], successor[order].astype(narrow), indptr), (len(lengths), states))
         allowed = lengths.reshape(states, actions) > 0
         return FiniteMDP(rows, PerOutcome(table[order, 3]), allowed=allowed, start=start)
 
@@ -131,17 +125,13 @@ class FiniteMDP:
         return float(max(self.rewards.max(), -self.rewards.min()))
 
     def __repr__(self) -> str:
-        sizes = (
-            f"{self.num_states:,} states, {self.num_actions:,} actions, {self.transitions.nnz:,} transitions"
-        )
+        sizes = f"{self.num_states:,} states, {self.num_actions:,} actions, {self.transitions.nnz:,} transitions"
         return f"{type(self).__name__}({sizes})"
 
     def _expected(self, given: Any) -> Array:
         states, actions, rows = self.num_states, self.num_actions, self.transitions
         if isinstance(given, PerOutcome):
-            return self._average(
-                checks.shaped(checks.numbers(given.rewards, "rewards"), "rewards", (rows.nnz,))
-            )
+            return self._average(checks.shaped(checks.numbers(given.rewards, "rewards"), "rewards", (rows.nnz,)))
         rewards = given if sparse.issparse(given) else checks.numbers(given, "rewards")
         checks.shaped(rewards, "rewards", (states,), (states, actions), (states, actions, states), rows.shape)
         if rewards.shape in ((states,), (states, actions)):
@@ -155,9 +145,7 @@ class FiniteMDP:
         rows = self.transitions
         rewards = np.where(rows.data > 0, rewards, 0)
         self._outcomes = rows, rewards
-        self.transitions = (
-            rows.copy()
-        )  # SciPy merges and reorders entries in place, which would mix up the rewards.
+        self.transitions = rows.copy()  # SciPy merges and reorders entries in place, which would mix up the rewards.
         self.transitions.sum_duplicates()
         self.transitions.eliminate_zeros()
         weighted = sparse.csr_array((rows.data * rewards, rows.indices, rows.indptr), rows.shape)

@@ -25,9 +25,7 @@ def action_probabilities(mdp: FiniteMDP, policy: Any) -> Array:
     else:
         probabilities = checks.distributions(given, "policy", "state {}".format)
     if (forbidden := (probabilities > 0) & ~mdp.allowed).any():
-        raise InputError(
-            ("policy", f"{checks.pair(int(forbidden.argmax()), mdp.num_actions)} is not allowed")
-        )
+        raise InputError(("policy", f"{checks.pair(int(forbidden.argmax()), mdp.num_actions)} is not allowed"))
     return probabilities
 
 

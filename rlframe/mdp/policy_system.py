@@ -8,7 +8,7 @@ from rlframe.interfaces.records import Array
 from rlframe.kernels import in_blocks, kernel
 from rlframe.mdp.linear import LinearSystem
 from rlframe.mdp.model import FiniteMDP
-from rlframe.mdp.sweeps import Tables, Rows, blocks, rows_of, tables
+from rlframe.mdp.sweeps import Rows, Tables, blocks, rows_of, tables
 
 
 class PolicySystems:

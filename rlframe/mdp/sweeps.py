@@ -122,9 +122,7 @@ def relax(first: int, end: int, rows: Rows, b: Array, gamma: float, old: Array, 
 
 
 @kernel
-def step(
-    first: int, end: int, rows: Rows, b: Array, gamma: float, old: Array, new: Array
-) -> tuple[float, float]:
+def step(first: int, end: int, rows: Rows, b: Array, gamma: float, old: Array, new: Array) -> tuple[float, float]:
     """new = b + γM·old. Returns the least and greatest change."""
     low, high = np.inf, -np.inf
     for state in range(first, end):

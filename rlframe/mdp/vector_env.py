@@ -36,9 +36,7 @@ class ModelVectorEnv(Simulation, VectorEnv[Array, Array, Array]):
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.state, self.elapsed = np.full(num_envs, -1), np.zeros(num_envs, np.int64)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
         if options and "reset_mask" in options:
             raise ValueError("this env resets its copies itself, and takes no reset_mask")
@@ -51,9 +49,7 @@ class ModelVectorEnv(Simulation, VectorEnv[Array, Array, Array]):
         if actions.shape != (count,):
             raise ValueError(f"needs one action for each of {count} envs, not the shape {actions.shape}")
         out = np.empty(count, np.int64), np.empty(count), np.empty(count, bool), np.empty(count, bool)
-        ended = draw_each(
-            sampler.dynamics, self.state, actions, random(count), self.elapsed, self.time_limit, out
-        )
+        ended = draw_each(sampler.dynamics, self.state, actions, random(count), self.elapsed, self.time_limit, out)
         after, reward, terminated, truncated = out
         if ended == NOT_ALLOWED:
             first = np.argmax(after == NOT_ALLOWED)

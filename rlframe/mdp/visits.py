@@ -31,9 +31,7 @@ def state_occupancy(mdp: FiniteMDP, policy: Any, gamma: float, *, normalise: boo
     else:
         moving = reachable(mdp, policy) & ~mdp.terminal
         if (endless := moving & (closed_classes(chain) >= 0)).any():
-            raise InputError(
-                f"at gamma=1 the policy visits state {endless.argmax()} for ever; use a gamma below 1"
-            )
+            raise InputError(f"at gamma=1 the policy visits state {endless.argmax()} for ever; use a gamma below 1")
         visits = solve_among(chain.T, mdp.start, moving)
     visits = np.maximum(visits, 0)
     if normalise and not visits.any():
@@ -51,9 +49,7 @@ def policy_from_occupancy(mdp: FiniteMDP, measure: Any) -> Array:
     """The stationary policy π(a|s) ∝ ρ(s,a), [S,A]; uniform in states that are never visited."""
     weights = checks.finite(measure, "occupancy", mdp.allowed.shape)
     if (weights < 0).any():
-        raise InputError(
-            ("occupancy", f"is negative at {checks.pair(int(weights.argmin()), mdp.num_actions)}")
-        )
+        raise InputError(("occupancy", f"is negative at {checks.pair(int(weights.argmin()), mdp.num_actions)}"))
     total = weights.sum(axis=1, keepdims=True)
     return action_probabilities(mdp, np.divide(weights, total, out=uniform_policy(mdp), where=total > 0))
 

@@ -38,9 +38,7 @@ def run_rlframe(mdp):
 def run_quantecon(mdp):
     model = quantecon_model(mdp, GAMMA)
     # Its values are within epsilon/2 of V*, so this asks for the same accuracy.
-    seconds, result = timed(
-        lambda: model.solve("modified_policy_iteration", epsilon=2 * TOL, max_iter=10_000)
-    )
+    seconds, result = timed(lambda: model.solve("modified_policy_iteration", epsilon=2 * TOL, max_iter=10_000))
     return seconds, result.v
 
 
@@ -53,9 +51,7 @@ def run_mdpsolver(mdp):
         flat = [part.tolist() for part in np.split(entries, rows.indptr[1:-1])]
         return [flat[first : first + actions] for first in range(0, len(flat), actions)]
 
-    model.mdp(
-        GAMMA, mdp.rewards.tolist(), tranMatProbs=nested(rows.data), tranMatColumns=nested(rows.indices)
-    )
+    model.mdp(GAMMA, mdp.rewards.tolist(), tranMatProbs=nested(rows.data), tranMatColumns=nested(rows.indices))
     model.solve(algorithm="mpi", tolerance=2 * TOL)
     return model.getRuntime() / 1000, np.array(model.getValueVector())
 
@@ -76,9 +72,7 @@ def race(mdp, peers, repeats):
     print(mdp)
     for name in names:
         gap = np.abs(rounds[0][name][1] - rounds[0]["rlframe"][1]).max()
-        print(
-            f"{name:10} {best[name]:7.3f} s  {best[name] / best['rlframe']:5.1f}x  values differ by {gap:.1e}"
-        )
+        print(f"{name:10} {best[name]:7.3f} s  {best[name] / best['rlframe']:5.1f}x  values differ by {gap:.1e}")
 
 
 def million():
@@ -88,9 +82,7 @@ def million():
 
     def report(what, seconds):
         peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        print(
-            f"{what:10} {seconds:6.2f} s  peak of the process {peak / 1e9:.2f} GB, {peak / size:.2f}x the model"
-        )
+        print(f"{what:10} {seconds:6.2f} s  peak of the process {peak / 1e9:.2f} GB, {peak / size:.2f}x the model")
 
     report("check", seconds)
     seconds, solution = timed(rlframe.solve, mdp, None, GAMMA)

@@ -24,9 +24,7 @@ class CarRental(Problem):
         allowed = (first >= 0) & (second >= 0)
         first, second = first.clip(0, self.capacity), second.clip(0, self.capacity)
         (evening_1, rented_1), (evening_2, rented_2) = day(size, 3, 3), day(size, 4, 2)
-        transitions = (
-            evening_1[first][..., :, None] * evening_2[second][..., None, :] * allowed[..., None, None]
-        )
+        transitions = evening_1[first][..., :, None] * evening_2[second][..., None, :] * allowed[..., None, None]
         rewards = self.rent * (rented_1[first] + rented_2[second]) - self.move_cost * np.abs(moves)
         return FiniteMDP(transitions.reshape(*allowed.shape, -1), rewards, allowed=allowed)
 

@@ -19,9 +19,7 @@ class RandomWalk(Problem):
         there = here + np.tile([-1, 1], self.states)
         rewards = (there == last) + self.left_reward * (there == 0)
         steps = np.column_stack([here, 0 * here, there, rewards, np.full(len(here), 0.5)])
-        return FiniteMDP.from_dynamics(
-            np.vstack([steps, (0, 0, 0, 0, 1), (last, 0, last, 0, 1)]), start=last // 2
-        )
+        return FiniteMDP.from_dynamics(np.vstack([steps, (0, 0, 0, 0, 1), (last, 0, last, 0, 1)]), start=last // 2)
 
 
 make = RandomWalk.make

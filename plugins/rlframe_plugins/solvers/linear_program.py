@@ -33,9 +33,7 @@ class LinearProgram(IterativeSolver):
                 solved = True
                 if (v := least_superharmonic(mdp, gamma)) is not None:
                     return v
-            return (
-                backed.v if gamma == 1 else systems.of(backed.policy).solve(backed.v)
-            )
+            return backed.v if gamma == 1 else systems.of(backed.policy).solve(backed.v)
 
         return step
 

@@ -5,7 +5,7 @@ from rlframe.mdp import Backup, FiniteMDP, IterativeSolver, LinearSystem, Policy
 
 SLOW = 0.8
 """A chain mixes slowly if a sweep leaves more than this share of the span of the change."""
-KRYLOV_STEPS = 10
+KRYLOV_STEPS = 16
 IMPROVING_SWEEPS = 2
 PATIENCE = 30
 """How many inexact evaluations may pass without progress."""

@@ -30,9 +30,7 @@ class PrioritizedSweeping(IterativeSolver):
 @kernel
 def _sweep(model: Tables, gamma: float, v: Array, indptr: Array, predecessor: Array, weight: Array) -> None:
     states = len(v)
-    tree = np.zeros(
-        2 * states
-    )  # Leaf `states + s` is the priority of s; node i is the larger of 2i and 2i+1.
+    tree = np.zeros(2 * states)  # Leaf `states + s` is the priority of s; node i is the larger of 2i and 2i+1.
     for s in range(states):
         _prioritise(tree, states + s, abs(best_action(model, gamma, v, s)[1] - v[s]))
     for _ in range(states):

@@ -40,9 +40,7 @@ class RTDP(IterativeSolver):
 
         def step(backed: Backup) -> Array:
             v = backed.v.copy()
-            _run_trials(
-                tables(mdp), gamma, v, mdp.terminal, cumulative, rng.random((self.trials, self.depth + 1))
-            )
+            _run_trials(tables(mdp), gamma, v, mdp.terminal, cumulative, rng.random((self.trials, self.depth + 1)))
             return v
 
         return step

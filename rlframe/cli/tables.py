@@ -1,0 +1,54 @@
+"""A solution as text."""
+
+from collections.abc import Sequence
+from decimal import ROUND_CEILING, Context
+
+import numpy as np
+
+from rlframe.cli.solving import Solved
+from rlframe.mdp import shown_solution
+
+MAX_SIDE = 25
+MAX_LISTED = 20
+
+
+def describe_solution(solved: Solved) -> str:
+    summary, grid = solved.summary(), solved.layout.grid
+    heading = f"{solved.title}: {summary['states']:,} states, {summary['actions']:,} actions, gamma {summary['gamma']}"
+    body = _grids(solved, grid[1]) if grid and max(grid) <= MAX_SIDE else _listing(solved)
+    outcome = "converged" if summary["converged"] else "NOT converged"
+    rounded_up = float(Context(2, ROUND_CEILING).create_decimal(summary["error_bound"]))
+    bound = f"{rounded_up:.2g}" if np.isfinite(rounded_up) else "none"
+    scope = ", in the states that the policy reaches" if hasattr(solved.solution, "vouched") else ""
+    ending = (
+        f"{summary['solver']}: {outcome}, iterations {summary['iterations']:,}, error bound {bound}{scope}\n"
+        f"start value {summary['start_value']:z.6f}"
+    )
+    return "\n\n".join([heading, *([] if np.isnan(solved.solution.v).all() else body), ending])
+
+
+def _grids(solved: Solved, columns: int) -> list[str]:
+    v, policy = shown_solution(solved.mdp, solved.solution, solved.layout)
+    largest, marks = np.abs(np.nan_to_num(v)).max(), solved.layout.marks
+    decimals = 3 if largest < 10 else 2 if largest < 100 else 0
+    values = [marks.get(s, "-" if np.isnan(v[s]) else f"{v[s]:z.{decimals}f}") for s in range(len(policy))]
+    cells = solved.layout.grid[0] * columns if solved.layout.grid else 0
+    actions = [marks.get(s, "-" if action < 0 else solved.layout.action(action)) for s, action in enumerate(policy)]
+    return [
+        f"{name}\n" + _aligned([texts[first : first + columns] for first in range(0, cells, columns)])
+        for name, texts in (("value", values), ("policy", actions))
+    ]
+
+
+def _listing(solved: Solved) -> list[str]:
+    v, policy = shown_solution(solved.mdp, solved.solution, solved.layout)
+    known, layout = np.flatnonzero(~np.isnan(v)), solved.layout
+    listed = known if len(known) <= 2 * MAX_LISTED else known[:MAX_LISTED]
+    rows = [(layout.state(s), f"{v[s]:z.6f}", "-" if policy[s] < 0 else layout.action(policy[s])) for s in listed]
+    rest = f"\n... and {len(v) - len(listed):,} more states; --out FILE.npz saves all" if len(listed) < len(v) else ""
+    return [_aligned([("state", "value", "action"), *rows]) + rest]
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
