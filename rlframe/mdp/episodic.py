@@ -10,7 +10,7 @@ from rlframe.interfaces.records import Array
 from rlframe.mdp.bellman import backup
 from rlframe.mdp.bounds import backup_error
 from rlframe.mdp.graph import steps_to
-from rlframe.mdp.linear import visits_or_values
+from rlframe.mdp.linear import solve_among
 from rlframe.mdp.model import FiniteMDP
 from rlframe.mdp.policies import follow, uniform_policy
 
@@ -28,9 +28,7 @@ class EndingPolicy:
         distance = steps_to(graph, mdp.terminal)
         self.ended = mdp.terminal
         if np.isinf(distance).any():  # A closed region that pays nothing is as good as an end.
-            self.ended = mdp.terminal | (
-                np.isinf(distance) & np.isinf(steps_to(graph, mdp.rewards.any(axis=1)))
-            )
+            self.ended = mdp.terminal | (np.isinf(distance) & np.isinf(steps_to(graph, mdp.rewards.any(axis=1))))
             distance = steps_to(graph, self.ended)
         if np.isinf(distance).any():
             raise NoFiniteValue(
@@ -75,7 +73,7 @@ class EndingPolicy:
         return np.asarray(np.isinf(steps_to(follow(self.mdp, policy)[0], self.ended)))
 
     def _evaluated(self, policy: Array) -> tuple[Array, Array]:
-        return policy, visits_or_values(*follow(self.mdp, policy), ~self.ended)
+        return policy, solve_among(*follow(self.mdp, policy), ~self.ended)
 
     def _adopt(self, policy: Array, v: Array) -> None:
         self.policy, self.v, self.backed = policy, v, backup(self.mdp, v, 1.0)

@@ -37,9 +37,8 @@ class FiniteMDP:
         self.allowed = checks.mask(allowed, self.num_states, self.num_actions)
         self.start = checks.start_distribution(start, self.num_states)
         self.transitions: Matrix = checks.stochastic(rows, self.allowed)
-        """CSR [S*A,S]. A row may hold a successor several times, as outcomes with different rewards."""
-        self.outcome_rewards: Array | None = None
-        """The reward of each stored entry of ``transitions``, where s and a alone do not settle it."""
+        """CSR [S*A,S]."""
+        self._outcomes: tuple[Matrix, Array] | None = None
         self.rewards = self._expected(rewards)
         """E[r|s,a], [S,A]; 0 for actions that are not allowed."""
 
@@ -51,9 +50,7 @@ class FiniteMDP:
         """
         table = checks.numbers(outcomes if isinstance(outcomes, np.ndarray) else list(outcomes), "outcomes")
         if table.ndim != 2 or table.shape[1] != 5 or not len(table):
-            raise InputError(
-                ("outcomes", "should be rows of (state, action, next state, reward, probability)")
-            )
+            raise InputError(("outcomes", "should be rows of (state, action, next state, reward, probability)"))
         most_states, most_actions = shape or (2**31, 2**31)
         state = checks.indices(table[:, 0], "state", most_states)
         action = checks.indices(table[:, 1], "action", most_actions)
@@ -61,25 +58,24 @@ class FiniteMDP:
         states, actions = shape or (int(max(state.max(), successor.max())) + 1, int(action.max()) + 1)
         if states > len(table):
             missing = np.setdiff1d(np.arange(len(table) + 1), state)[0]
-            raise InputError(
-                ("outcomes", f"state {missing} has no action; let a terminal state lead to itself")
-            )
+            raise InputError(("outcomes", f"state {missing} has no action; let a terminal state lead to itself"))
         row = state * actions + action
         order, lengths = np.argsort(row, kind="stable"), np.bincount(row, minlength=states * actions)
-        entries = (table[order, 4], successor[order], np.concatenate([[0], np.cumsum(lengths)]))
-        rows = sparse.csr_array(entries, (states * actions, states))
-        rows.indices, rows.indptr = sparse.safely_cast_index_arrays(
-            rows, sparse.get_index_dtype(maxval=max(rows.nnz, *rows.shape))
-        )
+        narrow = sparse.get_index_dtype(maxval=max(len(table), states * actions))
+        indptr = np.concatenate([[0], np.cumsum(lengths)]).astype(narrow)
+        rows = sparse.csr_array((table[order, 4], successor[order].astype(narrow), indptr), (len(lengths), states))
         allowed = lengths.reshape(states, actions) > 0
         return FiniteMDP(rows, PerOutcome(table[order, 3]), allowed=allowed, start=start)
 
     @staticmethod
     def from_env(env: gymnasium.Env[Any, Any]) -> FiniteMDP:
         """The env's ``model``, or its table ``P`` with one more state, in which terminated steps end."""
-        from rlframe.mdp.tables import read_env
+        from rlframe.mdp.gymnasium_models import model_of
 
-        return read_env(env)
+        model = model_of(env)
+        if not isinstance(model, FiniteMDP):
+            raise InputError("the env hides its state: its model is a POMDP, not an MDP")
+        return model
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> FiniteMDP:
@@ -96,20 +92,28 @@ class FiniteMDP:
 
         save_model(path, self)
 
+    @property
+    def outcomes(self) -> tuple[Matrix, Array | None]:
+        """p(s',r|s,a): a matrix like ``transitions`` and the reward of each entry, or None if s and a settle it.
+
+        A row holds a successor once for each reward that can come with it.
+        """
+        return self._outcomes or (self.transitions, None)
+
     @cached_property
     def terminal(self) -> Array:
         """Whether each state ends the episode, [S]."""
         rows, actions = self.transitions, self.num_actions
-        idle = np.flatnonzero(self.allowed & ~self.rewards.any(axis=1, keepdims=True))
-        first = rows.indptr[idle]
-        # A row's first entry rules out nearly all, so that a large model is not copied.
-        idle = idle[(rows.indices[first] == idle // actions) | (rows.data[first] == 0)]
-        entries = rows[idle].tocoo()
-        leaves = (entries.col != idle[entries.row] // actions) & (entries.data > 0)
-        stays = ~self.allowed
-        stays.flat[idle] = True
-        stays.flat[idle[entries.row[leaves]]] = False
-        return np.asarray(stays.all(axis=1))
+        first = rows.indptr[:-1].reshape(self.allowed.shape)[np.arange(self.num_states), self.allowed.argmax(axis=1)]
+        # One entry rules out nearly every state, so that a large model is not copied.
+        suspects = np.flatnonzero((rows.indices[first] == np.arange(self.num_states)) | (rows.data[first] == 0))
+        pairs = (suspects[:, None] * actions + np.arange(actions)).ravel()
+        entries = rows[pairs].tocoo()
+        busy = self.rewards.ravel()[pairs] != 0
+        busy[entries.row[(entries.col != pairs[entries.row] // actions) & (entries.data > 0)]] = True
+        terminal = np.zeros(self.num_states, bool)
+        terminal[suspects] = ~(busy.reshape(-1, actions) & self.allowed[suspects]).any(axis=1)
+        return terminal
 
     @cached_property
     def max_successors(self) -> int:
@@ -121,17 +125,13 @@ class FiniteMDP:
         return float(max(self.rewards.max(), -self.rewards.min()))
 
     def __repr__(self) -> str:
-        sizes = (
-            f"{self.num_states:,} states, {self.num_actions:,} actions, {self.transitions.nnz:,} transitions"
-        )
+        sizes = f"{self.num_states:,} states, {self.num_actions:,} actions, {self.transitions.nnz:,} transitions"
         return f"{type(self).__name__}({sizes})"
 
     def _expected(self, given: Any) -> Array:
         states, actions, rows = self.num_states, self.num_actions, self.transitions
         if isinstance(given, PerOutcome):
-            return self._average(
-                checks.shaped(checks.numbers(given.rewards, "rewards"), "rewards", (rows.nnz,))
-            )
+            return self._average(checks.shaped(checks.numbers(given.rewards, "rewards"), "rewards", (rows.nnz,)))
         rewards = given if sparse.issparse(given) else checks.numbers(given, "rewards")
         checks.shaped(rewards, "rewards", (states,), (states, actions), (states, actions, states), rows.shape)
         if rewards.shape in ((states,), (states, actions)):
@@ -143,8 +143,12 @@ class FiniteMDP:
 
     def _average(self, rewards: Array) -> Array:
         rows = self.transitions
-        self.outcome_rewards = np.where(rows.data > 0, rewards, 0)
-        weighted = sparse.csr_array((rows.data * self.outcome_rewards, rows.indices, rows.indptr), rows.shape)
+        rewards = np.where(rows.data > 0, rewards, 0)
+        self._outcomes = rows, rewards
+        self.transitions = rows.copy()  # SciPy merges and reorders entries in place, which would mix up the rewards.
+        self.transitions.sum_duplicates()
+        self.transitions.eliminate_zeros()
+        weighted = sparse.csr_array((rows.data * rewards, rows.indices, rows.indptr), rows.shape)
         return self._checked((weighted @ np.ones(self.num_states)).reshape(self.allowed.shape))
 
     def _checked(self, given: Array) -> Array:
