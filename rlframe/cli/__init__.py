@@ -2,6 +2,7 @@
 
 import typer
 
+from rlframe.cli.authoring import check
 from rlframe.cli.catalog import describe, list_plugins
 from rlframe.cli.runs import evaluate, export, resume, train
 
@@ -13,7 +14,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train, resume, evaluate, export, describe):
+for command in (train, resume, evaluate, export, describe, check):
     app.command()(command)
 app.command("list")(list_plugins)
 

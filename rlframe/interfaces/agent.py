@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.records import Array, Transition
@@ -57,6 +57,12 @@ class AgentSpec(Component):
     """Whether even a saved policy needs ``context.make_env``, as a search over a simulator does."""
     reproducible: ClassVar[bool] = True
     """Whether one config and seed always give the same run."""
+    solves: ClassVar[Literal["mdp", "bandit", "prediction"]] = "mdp"
+    """What it learns, which selects the probes of ``rlframe check``: a policy, one best arm, or a policy's values."""
+    bootstraps: ClassVar[bool] = True
+    """Whether a learned value stands in for the rest of an episode that a time limit cut off."""
+    quick: ClassVar[dict[str, Any]] = {}
+    """Options under which it learns the probes of ``rlframe check`` in a few thousand steps."""
 
     @abstractmethod
     def build(self, context: Context) -> Agent: ...

@@ -43,8 +43,6 @@ class Component(Spec):
         if not issubclass(chosen, cls):
             given = f"{registry.name_of(chosen)!r} is a {chosen.role or chosen.kind}"
             raise InputError(f"needs a {cls.role or cls.kind}, but {given}")
-        if inspect.isabstract(chosen):
-            raise InputError(f"{chosen.__name__} does not define {', '.join(sorted(chosen.__abstractmethods__))}")
         return value if options is None else validate(chosen, options)
 
     @classmethod

@@ -110,8 +110,8 @@ def _discover() -> tuple[Entry, ...]:
     return tuple(entry for offer in reversed(offers) for entry in offer)
 
 
-def entries(kind: str) -> list[Entry]:
-    return [entry for entry in _discover() if entry.kind == kind]
+def entries(kind: str | None = None) -> list[Entry]:
+    return [entry for entry in _discover() if kind in (None, entry.kind)]
 
 
 def find(kind: str, name: str) -> Entry:
@@ -135,6 +135,8 @@ def load(kind: str, name: str) -> type[Component]:
         raise InputError(f"the {kind} {entry.name!r} of {entry.distribution} cannot be imported: {error!r}") from error
     if not isinstance(component, type) or getattr(component, "kind", None) != kind:
         raise InputError(f"{entry.distribution} offers {component!r} as the {kind} {entry.name!r}, but it is none")
+    if missing := sorted(component.__abstractmethods__):
+        raise InputError(f"{component.__name__} does not define {', '.join(missing)}")
     _loaded[component] = entry
     return component
 
@@ -152,7 +154,10 @@ def entry_of(component: type[Component]) -> Entry:
 
 def name_of(component: type[Component]) -> str:
     """The shortest name that finds ``component`` again."""
-    entry = entry_of(component)
+    return shortest_name(entry_of(component))
+
+
+def shortest_name(entry: Entry) -> str:
     shared = sum(other.name == entry.name for other in entries(entry.kind)) > 1
     return f"{entry.distribution}:{entry.name}" if shared else entry.name
 

@@ -1,0 +1,65 @@
+"""The commands for those who write plugins."""
+
+import sys
+import textwrap
+from itertools import groupby
+from typing import Annotated, Any
+
+import typer
+
+from rlframe.cli.common import Json, Plugins, command, show
+
+
+def check(
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[KIND [NAME [KEY=VALUE]...]]", show_default=False)
+    ] = None,
+    seed: Annotated[int, typer.Option(help="A sound plugin passes with any.")] = 0,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Name each check as it ends.")] = False,
+    plugin: Plugins = None,
+    json: Json = False,
+) -> None:
+    """Run the conformance checks of a plugin, of a kind, or of everything.
+
+    \b
+    rlframe check agent ppo estimator=td
+    rlframe check --plugin my_file.py     (the plugins in that file)
+    """
+    with command(plugin):
+        from rlframe import testing
+        from rlframe.wiring import registry
+        from rlframe.wiring.config import load_config
+        from rlframe.wiring.spec import Spec
+
+        class Options(Spec, extra="allow"):
+            """The plugin itself decides which are valid."""
+
+        words = arguments or []
+        kind, name = (*words, None, None)[:2]
+        only_local = plugin and name is None and any(e.distribution == registry.LOCAL for e in registry.entries())
+        options = load_config(Options, None, words[2:]).model_extra
+        listed = testing.checks(kind, name, options, distribution=registry.LOCAL if only_local else None, seed=seed)
+        results = []
+        for (kind, name), group in groupby(listed, lambda one: (one.kind, one.plugin)):
+            print(f"{kind} {name} ", end="", file=sys.stderr, flush=True)
+            for outcome in testing.outcomes(group):
+                mark = {"passed": ".", "failed": "F", "skipped": "s"}[outcome.status]
+                line = f"\n  {outcome.check.name}: {outcome.status} in {outcome.seconds:.2f} s"
+                print(line if verbose else mark, end="", file=sys.stderr, flush=True)
+                results.append(outcome)
+            print(file=sys.stderr)
+    counts = {status: sum(one.status == status for one in results) for status in ("passed", "failed", "skipped")}
+    rows: list[dict[str, Any]] = [
+        {"kind": r.check.kind, "name": r.check.plugin, "check": r.check.name, "status": r.status, "message": r.message}
+        for r in results
+    ]
+    failures = [
+        f"FAILED {row['kind']} {row['name']}: {row['check']}\n{textwrap.indent(row['message'], '  ')}\n"
+        for row in rows
+        if row["status"] == "failed"
+    ]
+    summary = ", ".join(f"{count} {status}" for status, count in counts.items() if count) or "nothing to check"
+    seconds = sum(one.seconds for one in results)
+    text = "\n".join([*failures, f"{summary} in {seconds:.1f} s"])
+    show({"ok": not failures, **counts, "seconds": seconds, "checks": rows}, text, as_json=json)
+    raise typer.Exit(1 if failures else 0)

@@ -1,0 +1,172 @@
+"""Checks that two ways to the same agent agree: twice, resumed, evaluated, saved, or run eagerly."""
+
+import random
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlframe.interfaces.agent import Agent, AgentSpec
+from rlframe.interfaces.deep_spec import DeepSpec
+from rlframe.interfaces.records import Array
+from rlframe.interfaces.state import State, capture
+from rlframe.run.api import resume
+from rlframe.run.loop import Training
+from rlframe.run.policy import load_policy
+from rlframe.testing.trial import Watcher, look_at_end, trained
+from rlframe.testing.verdict import Case, attributes, differences, leaves, require
+from rlframe.testing.walk import PLACES, STEPS, Walk, observation, plain_spaces
+
+PAUSE = 172
+"""The step of the checkpoint: after the first updates, and in the middle of a rollout."""
+
+
+def cases(spec: AgentSpec) -> Iterator[Case]:
+    yield Case("saved_policy", saved_policy, "runs")
+    if not spec.reproducible:
+        yield Case("resume", resumes, "runs")
+        return
+    yield Case("determinism", determinism, "runs")
+    yield Case("resume", resumes, "determinism")
+    yield Case("evaluation", evaluation, "determinism")
+    if isinstance(spec, DeepSpec):
+        yield Case("fast_equals_eager", fast_equals_eager, "determinism")
+
+
+def _walk(spec: AgentSpec, log: list[tuple[Any, bool]] | None = None) -> partial[Walk]:
+    return partial(Walk, *plain_spaces(spec), False, [] if log is None else log)
+
+
+def _state(training: Training) -> State:
+    state: State = deepcopy(capture(training.agent, "agent"))
+    return state
+
+
+def _attributes(agent: Agent) -> State:
+    """All that can be captured of an agent, whether or not it saves it."""
+    found = {}
+    for name, value in vars(agent).items():
+        with suppress(TypeError):
+            found[name] = deepcopy(capture(value, name))
+    return found
+
+
+def _floats(state: State) -> dict[str, Array]:
+    return {path: a.copy() for path, a in leaves(state) if isinstance(a, np.ndarray) and a.dtype.kind == "f"}
+
+
+def _global_generators() -> State:
+    torch = sys.modules.get("torch")
+    return {
+        "random": random.getstate(),
+        "numpy.random": np.random.get_state(),  # noqa: NPY002 - Only read, to see that nobody used it.
+        "torch": torch and torch.get_rng_state().numpy(),
+    }
+
+
+def determinism(spec: AgentSpec, seed: int) -> None:
+    logs: tuple[list[Any], list[Any]] = [], []
+    first = look_at_end(spec, _walk(spec, logs[0]), seed, STEPS, _state)
+    before = _global_generators()
+    second = look_at_end(spec, _walk(spec, logs[1]), seed, STEPS, _state)
+    cause = "take every generator from context.generator(); action_space.sample() and default_rng() are unseeded"
+    used = attributes(differences(before, _global_generators()))
+    require(not used, f"a run used or reseeded the global generator of {used}", cause)
+    if steps := differences(*logs):
+        require(False, f"two runs with one seed act differently from step {steps[0].partition('.')[0]}", cause)
+    apart = attributes(differences(first, second))
+    require(not apart, f"two runs with one seed end with different {apart}", cause)
+
+
+def resumes(spec: AgentSpec, seed: int) -> None:
+    log: list[tuple[Any, bool]] = []
+    paused, restored, ends = [], [], []
+
+    def pause(training: Training) -> None:
+        shutil.copytree(training.folder.path, training.folder.path.with_name("paused"))
+        paused.append(_attributes(training.agent))
+        log.clear()
+
+    def end(training: Training) -> None:
+        ends.append({"actions": log.copy(), **_state(training)})
+        log.clear()
+
+    env, watcher = _walk(spec, log), Watcher(checkpoint=pause, end=end)
+    with trained(spec, env, seed, 2 * PAUSE - 8, watcher, checkpoint_every=PAUSE) as run:
+        watcher = Watcher(start=lambda training: restored.append(_attributes(training.agent)), end=end)
+        resume(run.with_name("paused"), env=env, hooks=[watcher], progress=False)
+    if spec.reproducible:
+        lost, apart = attributes(differences(paused[0], restored[0])), attributes(differences(*ends))
+        require(
+            not apart,
+            f"a run that is resumed at step {PAUSE} ends with other {apart} than an unbroken one",
+            f"the checkpoint does not restore {lost}; look at `transient`, state_dict and load_state_dict"
+            if lost
+            else "state lives outside the agent's attributes, in a closure, a class or a module",
+        )
+
+
+def evaluation(spec: AgentSpec, seed: int) -> None:
+    alone = look_at_end(spec, _walk(spec), seed, STEPS, _state)
+    evaluated = look_at_end(spec, _walk(spec), seed, STEPS, _state, eval={"every": 100, "episodes": 2})
+    apart = attributes(differences(alone, evaluated))
+    require(
+        not apart,
+        f"evaluating during a run changes its {apart}",
+        "the agent that evaluates shares memory with the one that learns, through a class, a module or its state",
+    )
+
+
+def saved_policy(spec: AgentSpec, seed: int) -> None:
+    """Observations lie far from 0, so that a forgotten normaliser shows."""
+    observations, actions = plain_spaces(spec)
+    if isinstance(spec, DeepSpec) and not spec.needs_model:
+        observations = spaces.Box(1000, 1004, (2,))
+    seen, live, learned = [observation(observations, place) for place in range(PLACES)], [], []
+
+    def greedy(agent: Agent, encode: Any) -> list[Array]:
+        return [agent.act(encode([obs]), explore=False) for obs in seen]
+
+    def end(training: Training) -> None:
+        learned.append(_attributes(training.agent))
+        live.extend(greedy(training.agent, training.envs.observations.encode) for _ in range(8))
+
+    env = partial(Walk, observations, actions, False, [])
+    with trained(spec, env, seed, STEPS, Watcher(end=end), num_envs=1) as run:
+        policy = load_policy(run, env=env)
+        before = _floats(policy.agent.policy_state())
+        loaded = greedy(policy.agent, policy.context.observations.encode)
+        moved = attributes(differences(before, _floats(policy.agent.policy_state())))
+        unsaved = attributes(differences(_floats(learned[0]), _floats(_attributes(policy.agent))))
+    require(not moved, f"acting without exploration changes {moved}", "statistics are updated in act; use observe")
+    # An agent may act at random even so, as one that breaks ties or evaluates a random policy does.
+    if spec.reproducible and spec.solves == "mdp" and not differences(live[:1] * len(live), live):
+        require(
+            np.allclose(live[0], loaded, atol=1e-4),
+            "the saved policy acts differently from the agent that was trained",
+            f"policy_attributes lacks something that acting needs, such as a normaliser; not saved: {unsaved}",
+        )
+
+
+def fast_equals_eager(spec: AgentSpec, seed: int) -> None:
+    weights: list[Array] = []
+
+    def look(training: Training) -> None:
+        weights.append(np.concatenate([a.ravel() for a in _floats(training.agent.policy_state()).values()]))
+
+    for executor in "eager", "auto":
+        with trained(spec, _walk(spec), seed, STEPS, Watcher(start=look, end=look), executor=executor):
+            pass
+    start, eager, _, fast = weights
+    moved, apart = np.linalg.norm(eager - start), np.linalg.norm(fast - eager)
+    require(
+        apart <= 0.01 * moved,
+        f"the policy's weights move by {moved:.3g} with executor=eager, and end {apart:.3g} from there without it",
+        "the update reads a Python value that changes, which a replay cannot see; use a tensor, or `flags`",
+    )

@@ -1,0 +1,147 @@
+"""Finds the checks of a plugin, and runs them."""
+
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from typing import Any, Literal
+
+from rlframe.errors import InputError
+from rlframe.testing import agents, buffers, estimators, solvers, specs
+from rlframe.testing.verdict import Case, CheckFailed
+from rlframe.wiring import registry
+from rlframe.wiring.component import Component, build
+
+_CASES: dict[str, Callable[[Any], Iterable[Case]]] = {
+    "agent": agents.cases,
+    "buffer": buffers.cases,
+    "estimator": estimators.cases,
+    "solver": solvers.cases,
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    """One check of one plugin. Calling it raises ``CheckFailed``, or returns."""
+
+    kind: str
+    plugin: str
+    name: str
+    run: Callable[[], None]
+    after: str | None = None
+    """The check whose failure would make this one's diagnosis mislead."""
+
+    def __call__(self) -> None:
+        try:
+            self.run()
+        except CheckFailed:
+            raise
+        except Exception as error:
+            raise _crash(error) from error
+
+    def __str__(self) -> str:
+        return f"{self.kind}-{self.plugin}-{self.name}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    check: Check
+    status: Literal["passed", "failed", "skipped"]
+    message: str
+    seconds: float
+
+
+def checks(
+    kind: str | None = None,
+    name: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    *,
+    distribution: str | None = None,
+    seed: int = 0,
+) -> list[Check]:
+    """The checks of one plugin, of all of a kind, or of all there are; ``distribution`` keeps one package's.
+
+    ``options`` are set on the plugin, as in a config. A plugin that cannot be imported has one check, which fails.
+    """
+    kinds = registry.KINDS if kind is None else (registry.kind_named(kind),)
+    if (name is not None and kind is None) or (options and name is None):
+        raise InputError("a name needs its kind, and options need a name, as in: agent ppo clip=0.1")
+    if seed < 0:
+        raise InputError(("seed", "cannot be negative"))
+    found = [entry for one in kinds for entry in registry.entries(one)]
+    if name is not None:
+        found = [registry.find(kinds[0], name)]
+    if distribution is not None:
+        found = [entry for entry in found if registry.canonical(entry.distribution) == registry.canonical(distribution)]
+        if not found:
+            raise InputError(f"the distribution {distribution!r} offers no such plugin; is it installed?")
+    return [check for entry in found for check in _checks_of(entry, dict(options or {}), seed)]
+
+
+def outcomes(listed: Iterable[Check]) -> Iterator[Outcome]:
+    """Run checks in turn. One that builds on a failed check is skipped, so that a fault is reported once."""
+    unmet: set[tuple[str, str, str | None]] = set()
+    for check in listed:
+        began = perf_counter()
+        status: Literal["passed", "failed", "skipped"] = "passed"
+        message = ""
+        if (check.kind, check.plugin, check.after) in unmet:
+            status, message = "skipped", f"needs {check.after}"
+        else:
+            try:
+                check()
+            except CheckFailed as failure:
+                status, message = "failed", str(failure)
+        if status != "passed":
+            unmet.add((check.kind, check.plugin, check.name))
+        yield Outcome(check, status, message, perf_counter() - began)
+
+
+def _checks_of(entry: registry.Entry, options: dict[str, Any], seed: int) -> list[Check]:
+    name = registry.shortest_name(entry)
+    loads = Check(entry.kind, name, "loads", partial(_load, entry.kind, name, options))
+    try:
+        spec = _load(entry.kind, name, options)
+    except CheckFailed:
+        return [loads]
+    if entry.kind == "agent":
+        spec = agents.quickened(spec, options)
+    cases = [*specs.CASES, *_CASES.get(entry.kind, lambda _: ())(spec)]
+    return [loads, *(Check(entry.kind, name, case.name, partial(case.run, spec, seed), case.after) for case in cases)]
+
+
+def _load(kind: str, name: str, options: dict[str, Any]) -> Any:
+    try:
+        component: type[Component] = registry.load(kind, name)
+    except InputError as error:
+        cause = error.__cause__
+        raise CheckFailed(
+            f"{error}{_place(cause) if cause else ''}",
+            "a dependency is not installed, the module has an error, or the entry point names the wrong object",
+        ) from error
+    try:
+        return build(kind, {**getattr(component, "quick", {}), **options, "name": name})
+    except InputError as error:
+        if options:
+            raise
+        raise CheckFailed(
+            f"it cannot be made with its defaults: {error}",
+            "a default is invalid, a method is missing, or a required option has to be given (KEY=VALUE)",
+        ) from error
+
+
+def _crash(error: BaseException) -> CheckFailed:
+    seen = f"{type(error).__name__}: {error}"
+    while error.__cause__:
+        error = error.__cause__
+    return CheckFailed(seen + _place(error), "an exception or a refusal where the interface promises a result")
+
+
+def _place(error: BaseException) -> str:
+    """The last lines outside rlframe's core through which an exception passed."""
+    core = Path(__file__).parents[1]
+    frames = traceback.extract_tb(error.__traceback__)
+    foreign = [f for f in frames if not (Path(f.filename).is_relative_to(core) or "importlib" in f.filename)]
+    return "".join(f"\n  {f.filename}:{f.lineno}: {f.line}" for f in (foreign or frames[-1:])[:4])

@@ -1,0 +1,52 @@
+"""Trains an agent through the real loop, in a folder that is thrown away."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from rlframe.interfaces.agent import AgentSpec
+from rlframe.run.api import train
+from rlframe.run.factory import MakeEnv
+from rlframe.run.loop import Training
+from rlframe.wiring.hooks import hookimpl
+
+ENVS = 4
+Look = Callable[[Training], object]
+
+
+class Watcher:
+    """Hooks that look at a run while its agent is still running."""
+
+    def __init__(self, *, start: Look | None = None, checkpoint: Look | None = None, end: Look | None = None) -> None:
+        self.start, self.checkpoint, self.end = start, checkpoint, end
+
+    @hookimpl
+    def rlframe_run_start(self, training: Training) -> None:
+        if self.start:
+            self.start(training)
+
+    @hookimpl
+    def rlframe_checkpoint(self, training: Training) -> None:
+        # The last checkpoint is written only if all went well, unlike the call of rlframe_run_end.
+        if look := self.end if training.step >= training.config.steps else self.checkpoint:
+            look(training)
+
+
+@contextmanager
+def trained(
+    spec: AgentSpec, env: MakeEnv, seed: int, steps: int, watcher: Watcher, num_envs: int = ENVS, **config: Any
+) -> Iterator[Path]:
+    """The folder of the finished run. Its parent is free for other files."""
+    with TemporaryDirectory(prefix="rlframe-check-") as scratch:
+        settings = {"agent": spec, "env": {"num_envs": num_envs}, "steps": steps, "seed": seed, "device": "cpu"}
+        quiet = {"eval": {"episodes": 0}, "log_every": steps, "out": str(Path(scratch, "run"))}
+        yield train(settings | quiet | config, env=env, hooks=[watcher], progress=False).path
+
+
+def look_at_end(spec: AgentSpec, env: MakeEnv, seed: int, steps: int, look: Look, **config: Any) -> Any:
+    """What ``look`` finds when training is over."""
+    found = []
+    with trained(spec, env, seed, steps, Watcher(end=lambda training: found.append(look(training))), **config):
+        return found[0]
