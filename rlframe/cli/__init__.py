@@ -2,8 +2,8 @@
 
 import typer
 
-from rlframe.cli.authoring import check
-from rlframe.cli.catalog import describe, list_plugins
+from rlframe.cli.authoring import check, new
+from rlframe.cli.catalog import describe, list_plugins, reference, schema
 from rlframe.cli.runs import evaluate, export, resume, train
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train, resume, evaluate, export, describe, check):
+for command in (train, resume, evaluate, export, describe, check, new, schema, reference):
     app.command()(command)
 app.command("list")(list_plugins)
 

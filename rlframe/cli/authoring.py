@@ -1,5 +1,6 @@
 """The commands for those who write plugins."""
 
+import shlex
 import sys
 import textwrap
 from itertools import groupby
@@ -36,7 +37,7 @@ def check(
 
         words = arguments or []
         kind, name = (*words, None, None)[:2]
-        only_local = plugin and name is None and any(e.distribution == registry.LOCAL for e in registry.entries())
+        only_local = plugin and name is None
         options = load_config(Options, None, words[2:]).model_extra
         listed = testing.checks(kind, name, options, distribution=registry.LOCAL if only_local else None, seed=seed)
         results = []
@@ -63,3 +64,25 @@ def check(
     text = "\n".join([*failures, f"{summary} in {seconds:.1f} s"])
     show({"ok": not failures, **counts, "seconds": seconds, "checks": rows}, text, as_json=json)
     raise typer.Exit(1 if failures else 0)
+
+
+def new(
+    kind: Annotated[str, typer.Argument(help="agent, estimator, buffer or solver.")],
+    name: Annotated[str, typer.Argument(help="What configs will call it.")],
+    style: Annotated[str | None, typer.Option(help="For an agent: on_policy (default), off_policy or tabular.")] = None,
+    out: Annotated[str | None, typer.Option(metavar="FOLDER", help="By default, ./NAME.")] = None,
+    plugin: Plugins = None,
+    json: Json = False,
+) -> None:
+    """Write an installable package with a working plugin, a config and tests."""
+    from rlframe.scaffold import new_package
+
+    with command(plugin):
+        root = new_package(kind, name, style, out)
+    steps = (
+        f"cd {shlex.quote(str(root))}",
+        "pip install -e .",
+        f"rlframe check {kind} {name}",
+        "rlframe train config.yaml",
+    )
+    show({"path": str(root.absolute())}, "\n  ".join([f"wrote {root}; next:", *steps]), as_json=json)

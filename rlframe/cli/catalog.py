@@ -1,5 +1,6 @@
 """The commands that show what is installed."""
 
+from json import dumps
 from typing import Annotated
 
 import typer
@@ -20,7 +21,7 @@ def list_plugins(
         wants_presets = kind is None or kind.lower().removesuffix("s") == "preset"
         kinds = registry.KINDS if kind is None else () if wants_presets else (registry.kind_named(kind),)
         found = {f"{one}s": sorted(registry.entries(one), key=lambda entry: entry.name) for one in kinds}
-        names = {group: [entry.name for entry in entries] for group, entries in found.items()}
+        names = {group: [registry.shortest_name(entry) for entry in entries] for group, entries in found.items()}
         sources = {group: [entry.distribution for entry in entries] for group, entries in found.items()}
         if wants_presets:
             names["presets"] = list(presets())
@@ -47,3 +48,27 @@ def describe(
         is_preset = kind.lower().removesuffix("s") == "preset"
         result, text = describe_preset(name) if is_preset else describe_plugin(kind, name)
     show(result, text, as_json=json)
+
+
+def schema(plugin: Plugins = None, json: Json = False) -> None:
+    """Print a JSON Schema of configs, with the installed plugins, for an editor."""
+    from rlframe.run.config import RunConfig
+    from rlframe.wiring.schema import json_schema
+
+    with command(plugin):
+        result = json_schema(RunConfig)
+    show(result, dumps(result, indent=2), as_json=json)
+
+
+def reference(
+    distribution: Annotated[str | None, typer.Option(help="Only this package's plugins.")] = None,
+    plugin: Plugins = None,
+    json: Json = False,
+) -> None:
+    """Print every option of a config and of the installed plugins, as Markdown."""
+    from rlframe.run.config import RunConfig
+    from rlframe.wiring import reference
+
+    with command(plugin):
+        page = reference.reference(RunConfig, distribution)
+    show({"markdown": page}, page, as_json=json)

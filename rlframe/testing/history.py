@@ -59,7 +59,7 @@ class History:
         if uneven and self.rng.random() < 0.2 and (cut := self.running[0]):
             buffer.truncate(np.array([0]))
             cut.truncated, self.running[0] = True, None
-        steps = [self._step(env, ends) for env in envs]
+        steps = [self._step(env, ends) for env in envs.tolist()]
         before, after = np.array([(step.before, step.after) for step in steps]).T
         flags = np.array([step.terminated for step in steps]), np.array([step.truncated for step in steps])
         masks = (_mask(before), _mask(after)) if self.masked else (None, None)

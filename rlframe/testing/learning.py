@@ -9,7 +9,7 @@ from gymnasium import spaces
 from rlframe.interfaces.agent import ActionKind, AgentSpec
 from rlframe.interfaces.records import Array
 from rlframe.run.loop import Training
-from rlframe.testing.probes import ACTION_SPACES, GAMMA, Arms, Choice, Probe, ProbeEnv, leanings
+from rlframe.testing.probes import ACTION_SPACES, GAMMA, ONE_COORDINATE, Arms, Choice, Probe, ProbeEnv, leanings
 from rlframe.testing.trial import look_at_end
 from rlframe.testing.verdict import Case, CheckFailed, leaves, require, where_possible
 
@@ -99,7 +99,7 @@ def _greedy(training: Training, states: int) -> list[Array]:
 
 
 def prefers(spec: AgentSpec, seed: int, steps: int, *, probe: Probe, kind: ActionKind) -> None:
-    space = ACTION_SPACES[kind]
+    space = (ACTION_SPACES if probe is UPDATE else ONE_COORDINATE)[kind]
     actions = look_at_end(spec, partial(ProbeEnv, probe, space), seed, steps, partial(_greedy, states=probe.posed))
     for (choice, flip), action in zip(probe.rows, actions, strict=True):
         good = np.sign(choice.worth)
@@ -122,8 +122,8 @@ def _told(choice: Choice, sign: float) -> str:
 
 
 def reaches_far(spec: AgentSpec, seed: int, steps: int) -> None:
-    space = ACTION_SPACES["unbounded"]
-    env = partial(ProbeEnv, REACH, space, cost=1 / 6)
+    space = ONE_COORDINATE["unbounded"]
+    env = partial(ProbeEnv, REACH, space, reach=3)
     actions = look_at_end(spec, env, seed, steps, partial(_greedy, states=REACH.posed))
     reach = min((leanings(action, space) * flip).min() for (_, flip), action in zip(REACH.rows, actions, strict=True))
     require(
@@ -144,7 +144,7 @@ def best_arm(spec: AgentSpec, seed: int, steps: int) -> None:
 
 
 def predicts(spec: AgentSpec, seed: int, steps: int, *, probe: Probe) -> None:
-    """With one action there is one policy. Its values are sought in the agent's state, as a table or one-hot weights."""
+    """With one action there is one policy. Its values are sought in the agent's state: a table or weights."""
 
     def tables(training: Training) -> list[Array]:
         arrays = [array for _, array in leaves(training.agent.state_dict()) if isinstance(array, np.ndarray)]

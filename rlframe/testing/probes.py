@@ -81,6 +81,13 @@ ACTION_SPACES: dict[ActionKind, spaces.Space[Any]] = {
     "bounded": spaces.Box(-1, 1, (2,)),
     "unbounded": spaces.Box(-np.inf, np.inf, (2,)),
 }
+ONE_COORDINATE: dict[ActionKind, spaces.Space[Any]] = {
+    "discrete": spaces.Discrete(2),
+    "multi_discrete": spaces.MultiDiscrete([2]),
+    "bounded": spaces.Box(-1, 1, (1,)),
+    "unbounded": spaces.Box(-np.inf, np.inf, (1,)),
+}
+"""With these the same steps tell more."""
 
 
 def leanings(action: Any, space: spaces.Space[Any]) -> Array:
@@ -88,14 +95,19 @@ def leanings(action: Any, space: spaces.Space[Any]) -> Array:
     if isinstance(space, spaces.Discrete):
         return np.array([1.0 if action == space.n - 1 else -1.0])
     coordinates = np.asarray(action, np.float64)
-    return np.asarray((coordinates if isinstance(space, spaces.Box) else 2 * coordinates - 1) * [1, -1])
+    return np.asarray(
+        (coordinates if isinstance(space, spaces.Box) else 2 * coordinates - 1) * [1, -1][: len(coordinates)]
+    )
 
 
-class ProbeEnv(gymnasium.Env[int, Any]):
-    """A continuous action mixes the two directions, and costs its square, so that the best one is not at a bound."""
+class ProbeEnv(gymnasium.Env[Any, Any]):
+    """A continuous action between ±``reach`` mixes the two directions.
 
-    def __init__(self, probe: Probe, action_space: spaces.Space[Any], cost: float = 0.5) -> None:
-        self.probe, self.cost = probe, cost * isinstance(action_space, spaces.Box)
+    It also costs its square, so the best one is ±``reach``, and a squashed policy is never driven into saturation.
+    """
+
+    def __init__(self, probe: Probe, action_space: spaces.Space[Any], reach: float = 0.5) -> None:
+        self.probe, self.reach, self.cost = probe, reach, 0.125 * isinstance(action_space, spaces.Box)
         self.observation_space, self.action_space = spaces.Discrete(probe.states), action_space
         self.state = 0
         self.forced: int | None = None
@@ -114,8 +126,9 @@ class ProbeEnv(gymnasium.Env[int, Any]):
         return self.state, {}
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, State]:
-        coordinates = leanings(action, self.action_space).tolist()
-        lean, posed = sum(coordinates) / len(coordinates), self.state < self.probe.posed
+        coordinates = [x / self.reach for x in leanings(action, self.action_space).tolist()]
+        lean = sum(min(max(x, -1), 1) for x in coordinates) / len(coordinates)
+        posed = self.state < self.probe.posed
         direction = 1 if 2 * self.np_random.random() - 1 < lean else -1
         self.state, reward, end, self.forced = self.probe.outcome(self.state, direction)
         if posed:
@@ -129,7 +142,7 @@ class ProbeEnv(gymnasium.Env[int, Any]):
         self.state, self.forced = state["state"], state["forced"]
 
 
-class Arms(gymnasium.Env[int, Any]):
+class Arms(gymnasium.Env[Any, Any]):
     """A bandit with three arms that pay 0 or 1."""
 
     def __init__(self, best: int) -> None:

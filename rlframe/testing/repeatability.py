@@ -128,7 +128,8 @@ def saved_policy(spec: AgentSpec, seed: int) -> None:
     observations, actions = plain_spaces(spec)
     if isinstance(spec, DeepSpec) and not spec.needs_model:
         observations = spaces.Box(1000, 1004, (2,))
-    seen, live, learned = [observation(observations, place) for place in range(PLACES)], [], []
+    seen, learned = [observation(observations, place) for place in range(PLACES)], []
+    live: list[list[Array]] = []
 
     def greedy(agent: Agent, encode: Any) -> list[Array]:
         return [agent.act(encode([obs]), explore=False) for obs in seen]

@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import EntryPoint
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Literal
@@ -13,6 +14,7 @@ from rlframe.testing import agents, buffers, estimators, solvers, specs
 from rlframe.testing.verdict import Case, CheckFailed
 from rlframe.wiring import registry
 from rlframe.wiring.component import Component, build
+from rlframe.wiring.hooks import hook_manager
 
 _CASES: dict[str, Callable[[Any], Iterable[Case]]] = {
     "agent": agents.cases,
@@ -20,6 +22,7 @@ _CASES: dict[str, Callable[[Any], Iterable[Case]]] = {
     "estimator": estimators.cases,
     "solver": solvers.cases,
 }
+_UNLOADABLE = "a dependency is not installed, the module has an error, or the entry point names the wrong object"
 
 
 @dataclass(frozen=True)
@@ -70,14 +73,17 @@ def checks(
         raise InputError("a name needs its kind, and options need a name, as in: agent ppo clip=0.1")
     if seed < 0:
         raise InputError(("seed", "cannot be negative"))
-    found = [entry for one in kinds for entry in registry.entries(one)]
+    found = [entry for one in kinds for entry in registry.entries(one, distribution)]
+    if distribution is not None and not found:
+        hint = "put @rlframe.register on the class" if distribution == registry.LOCAL else "is it installed?"
+        raise InputError(f"there is no {kind or 'plugin'} from {distribution!r}; {hint}")
     if name is not None:
-        found = [registry.find(kinds[0], name)]
-    if distribution is not None:
-        found = [entry for entry in found if registry.canonical(entry.distribution) == registry.canonical(distribution)]
-        if not found:
-            raise InputError(f"the distribution {distribution!r} offers no such plugin; is it installed?")
-    return [check for entry in found for check in _checks_of(entry, dict(options or {}), seed)]
+        found = [registry.find(kinds[0], f"{distribution}:{name}" if distribution else name)]
+    listed = [check for entry in found for check in _checks_of(entry, dict(options or {}), seed)]
+    if kind is None and distribution is None:
+        points = registry.entry_points().select(group="rlframe")
+        listed += [Check("hook", point.name, "loads", partial(_load_hooks, point)) for point in points]
+    return listed
 
 
 def outcomes(listed: Iterable[Check]) -> Iterator[Outcome]:
@@ -116,11 +122,7 @@ def _load(kind: str, name: str, options: dict[str, Any]) -> Any:
     try:
         component: type[Component] = registry.load(kind, name)
     except InputError as error:
-        cause = error.__cause__
-        raise CheckFailed(
-            f"{error}{_place(cause) if cause else ''}",
-            "a dependency is not installed, the module has an error, or the entry point names the wrong object",
-        ) from error
+        raise CheckFailed(f"{error}{_place(error.__cause__) if error.__cause__ else ''}", _UNLOADABLE) from error
     try:
         return build(kind, {**getattr(component, "quick", {}), **options, "name": name})
     except InputError as error:
@@ -128,8 +130,15 @@ def _load(kind: str, name: str, options: dict[str, Any]) -> Any:
             raise
         raise CheckFailed(
             f"it cannot be made with its defaults: {error}",
-            "a default is invalid, a method is missing, or a required option has to be given (KEY=VALUE)",
+            "a default or `quick` is invalid, or a required option has to be given (KEY=VALUE)",
         ) from error
+
+
+def _load_hooks(point: EntryPoint) -> None:
+    try:
+        hook_manager(point.load())
+    except Exception as error:
+        raise CheckFailed(f"{point.value} cannot be used: {error!r}{_place(error)}", _UNLOADABLE) from error
 
 
 def _crash(error: BaseException) -> CheckFailed:
@@ -144,4 +153,4 @@ def _place(error: BaseException) -> str:
     core = Path(__file__).parents[1]
     frames = traceback.extract_tb(error.__traceback__)
     foreign = [f for f in frames if not (Path(f.filename).is_relative_to(core) or "importlib" in f.filename)]
-    return "".join(f"\n  {f.filename}:{f.lineno}: {f.line}" for f in (foreign or frames[-1:])[:4])
+    return "".join(f"\n  {f.filename}:{f.lineno}: {f.line}" for f in (foreign or frames[-1:])[-4:])

@@ -10,6 +10,7 @@ from rlframe.interfaces.agent import AgentSpec
 from rlframe.run.api import train
 from rlframe.run.factory import MakeEnv
 from rlframe.run.loop import Training
+from rlframe.run.signals import Interrupted
 from rlframe.wiring.hooks import hookimpl
 
 ENVS = 4
@@ -42,7 +43,10 @@ def trained(
     with TemporaryDirectory(prefix="rlframe-check-") as scratch:
         settings = {"agent": spec, "env": {"num_envs": num_envs}, "steps": steps, "seed": seed, "device": "cpu"}
         quiet = {"eval": {"episodes": 0}, "log_every": steps, "out": str(Path(scratch, "run"))}
-        yield train(settings | quiet | config, env=env, hooks=[watcher], progress=False).path
+        try:
+            yield train(settings | quiet | config, env=env, hooks=[watcher], progress=False).path
+        except Interrupted:
+            raise KeyboardInterrupt from None  # There will be no run to resume.
 
 
 def look_at_end(spec: AgentSpec, env: MakeEnv, seed: int, steps: int, look: Look, **config: Any) -> Any:

@@ -13,6 +13,7 @@ from rlframe.wiring.component import Component
 from rlframe.wiring.documents import plain, read_document
 from rlframe.wiring.presets import find_preset, presets
 from rlframe.wiring.schedule import Schedule
+from rlframe.wiring.spec import Spec
 
 _LIMITS = {"ge": ">=", "gt": ">", "le": "<=", "lt": "<"}
 _TYPES = {int: "integer", float: "number", str: "text", bool: "true or false", type(None): "null"}
@@ -28,8 +29,8 @@ def describe_plugin(kind: str, name: str) -> tuple[dict[str, Any], str]:
         "distribution": entry.distribution,
         "version": entry.version,
         "summary": inspect.cleandoc(component.__doc__ or ""),
-        "declares": _declarations(component),
-        "fields": {field: _field(info) for field, info in component.model_fields.items()},
+        "declares": declarations(component),
+        "fields": fields_of(component),
     }
     lines = [
         f"{kind} {entry.name}, from {entry.distribution} {entry.version}".strip(),
@@ -51,7 +52,7 @@ def describe_preset(name: str) -> tuple[dict[str, Any], str]:
     return read_document(path), path.read_text(encoding="utf-8-sig").strip()
 
 
-def _declarations(component: type[Component]) -> dict[str, Any]:
+def declarations(component: type[Component]) -> dict[str, Any]:
     hints = [
         hint
         for cls in component.__mro__[::-1]
@@ -64,6 +65,11 @@ def _declarations(component: type[Component]) -> dict[str, Any]:
         for name in names
         if isinstance(getattr(component, name, None), bool | str | tuple)
     }
+
+
+def fields_of(spec: type[Spec]) -> dict[str, dict[str, Any]]:
+    """For each field: what it takes, its description and, unless it is required, its default."""
+    return {name: _field(info) for name, info in spec.model_fields.items()}
 
 
 def _field(info: FieldInfo) -> dict[str, Any]:

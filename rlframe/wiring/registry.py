@@ -13,7 +13,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, TypeVar, overload
+from typing import TYPE_CHECKING, TypeVar, cast, overload
 
 import pluggy
 
@@ -54,7 +54,8 @@ def kind_named(word: str) -> str:
 
 @cache
 def entry_points() -> metadata.EntryPoints:
-    return metadata.entry_points().select()
+    # Python 3.11 returns another class, with the same `select`.
+    return cast(metadata.EntryPoints, cast(object, metadata.entry_points()))
 
 
 @cache
@@ -110,8 +111,9 @@ def _discover() -> tuple[Entry, ...]:
     return tuple(entry for offer in reversed(offers) for entry in offer)
 
 
-def entries(kind: str | None = None) -> list[Entry]:
-    return [entry for entry in _discover() if kind in (None, entry.kind)]
+def entries(kind: str | None = None, distribution: str | None = None) -> list[Entry]:
+    found = [entry for entry in _discover() if kind in (None, entry.kind)]
+    return [e for e in found if distribution is None or canonical(e.distribution) == canonical(distribution)]
 
 
 def find(kind: str, name: str) -> Entry:
@@ -131,7 +133,7 @@ def load(kind: str, name: str) -> type[Component]:
     entry = find(kind, name)
     try:
         component = entry.load()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"the {kind} {entry.name!r} of {entry.distribution} cannot be imported: {error!r}") from error
     if not isinstance(component, type) or getattr(component, "kind", None) != kind:
         raise InputError(f"{entry.distribution} offers {component!r} as the {kind} {entry.name!r}, but it is none")
@@ -141,11 +143,22 @@ def load(kind: str, name: str) -> type[Component]:
     return component
 
 
+def loadable(distribution: str | None = None) -> dict[tuple[str, str], type[Component]]:
+    """Every plugin by its kind and name, all imported. One that cannot be is left out, with a warning."""
+    found = {}
+    for entry in entries(distribution=distribution):
+        try:
+            found[entry.kind, shortest_name(entry)] = load(entry.kind, shortest_name(entry))
+        except InputError as error:
+            log.warning("%s; it is left out", error)
+    return found
+
+
 def entry_of(component: type[Component]) -> Entry:
     """The entry under which a class is known, for classes that were imported directly too."""
     if component not in _loaded:
         for point in entry_points().select(group=f"rlframe.{component.kind}s"):
-            if point.module in sys.modules and point.load() is component and point.dist:
+            if getattr(sys.modules.get(point.module), point.attr or "", None) is component and point.dist:
                 load(component.kind, f"{point.dist.name}:{point.name}")
     if component not in _loaded:
         raise InputError(f"{component.__name__} has no name yet; call rlframe.register({component.__name__}) first")

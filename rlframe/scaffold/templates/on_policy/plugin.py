@@ -1,0 +1,17 @@
+"""The settings. They are apart from the agent so that configs are checked without importing torch."""
+
+from rlframe import Agent, Context, OnPolicySpec, Schedule, option
+
+
+class ExampleSpec(OnPolicySpec):
+    """A policy gradient whose steps are held back by a penalty on the KL divergence."""
+
+    lr: Schedule = option(1e-3, "Adam's learning rate.")
+    epochs: int = option(4, "Passes over each rollout.", ge=1)
+    normalize_reward: bool = option(True, "Let the critic learn returns in units of their running size.")
+    penalty: float = option(1.0, "The weight β of the KL divergence from the policy that acted.", ge=0)
+
+    def build(self, context: Context) -> Agent:
+        from .agent import ExampleAgent
+
+        return ExampleAgent(self, context)
