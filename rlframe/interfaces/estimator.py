@@ -19,6 +19,8 @@ class Estimator(Component):
     """Whether it is meaningless without learned values. Agents with no critic refuse it."""
     needs_episodes: ClassVar[bool] = False
     """Whether a rollout must hold whole episodes. Agents supply those or refuse it."""
+    discounts_from_start: ClassVar[bool] = False
+    """Whether its advantages already count time from the episode's start, so that γ^t must not weight them again."""
 
     @abstractmethod
     def estimate(self, rollout: Rollout, gamma: float) -> tuple[Array, Array]:

@@ -1,0 +1,21 @@
+import numpy as np
+
+from rlframe import Array, Estimator, Rollout, option
+
+
+class NStep(Estimator):
+    """The n-step return: n real rewards, then the critic.
+
+    G_t = r_t + γ r_{t+1} + … + γ^(n−1) r_{t+n−1} + γ^n V(s_{t+n}),   A_t = G_t − V(s_t)
+
+    A window that an episode's end or the rollout's edge cuts to k steps bootstraps with γ^k.
+    """
+
+    n: int = option(5, "The rewards before the critic takes over: 1 is TD.", ge=1)
+
+    def estimate(self, rollout: Rollout, gamma: float) -> tuple[Array, Array]:
+        continues = rollout.continues[:-1]
+        target = rollout.reward + gamma * rollout.bootstrap
+        for _ in range(min(self.n, len(target)) - 1):  # Each pass makes every window one step longer.
+            np.copyto(target[:-1], rollout.reward[:-1] + gamma * target[1:], where=continues)
+        return target - rollout.value, target
