@@ -5,6 +5,7 @@ import typer
 from rlframe.cli.authoring import check, new
 from rlframe.cli.catalog import describe, list_plugins, reference, schema
 from rlframe.cli.runs import evaluate, export, resume, train
+from rlframe.cli.solve import solve
 
 app = typer.Typer(
     help="Reinforcement learning from plugins. Start with: rlframe train ppo-cartpole",
@@ -14,7 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train, resume, evaluate, export, describe, check, new, schema, reference):
+for command in (train, resume, evaluate, solve, export, describe, check, new, schema, reference):
     app.command()(command)
 app.command("list")(list_plugins)
 
