@@ -23,6 +23,7 @@ TOO_LARGE = "the config is larger than 1 MB"
 TOO_DEEP = f"the config is nested more than {MAX_DEPTH} levels deep"
 TOO_MANY = f"the config has more than {MAX_VALUES:,} values"
 
+_NO_BREAK_SPACE = re.compile(r"^[ ]*([\w.-]+:)?\xa0", re.MULTILINE)
 _OCTAL_OR_BASE_60 = re.compile(r"[-+]?(0[0-9_]+|[0-9]+(:[0-5]?[0-9])+)")
 
 
@@ -38,6 +39,8 @@ def read_document(path: Path) -> dict[str, Any]:
         document = plain(json.loads(text, object_pairs_hook=_unique)) if is_json else _parse_yaml(text)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}: invalid JSON{_line(text, error.lineno)}: {error.msg}") from None
     except RecursionError:
         raise InputError(f"{path}: {TOO_DEEP}") from None
     except (OSError, ValueError) as error:
@@ -57,6 +60,9 @@ def parse_value(text: str) -> Any:
 
 
 def _parse_yaml(text: str) -> Any:
+    if pasted := _NO_BREAK_SPACE.search(text):
+        where = _line(text, text.count("\n", 0, pasted.end()) + 1)
+        raise InputError(f"there is a no-break space{where}; type a plain space there")
     try:
         if not _is_mapping_within_limits(text):
             return None
@@ -64,12 +70,18 @@ def _parse_yaml(text: str) -> Any:
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # The scanner reads ahead, and can reach its own limit first.
             raise InputError(TOO_DEEP) from None
-        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"invalid YAML{line}: {str(error.problem).split('. See')[0]}") from None
+        marks = filter(None, (error.problem_mark, error.context_mark))
+        where = next((_line(text, mark.line + 1) for mark in marks), "")
+        raise InputError(f"invalid YAML{where}: {str(error.problem).split('. See')[0]}") from None
     except (yaml.YAMLError, OmegaConfBaseException) as error:
         raise InputError(f"invalid YAML: {str(error).splitlines()[0]}") from None
     except RecursionError:
         raise InputError(TOO_DEEP) from None
+
+
+def _line(text: str, number: int) -> str:
+    """Quotes a line, so that a tab, a no-break space or a stray fence in it shows."""
+    return "".join(f" on line {number}, {line!r:.80}" for line in text.split("\n")[number - 1 : number])
 
 
 def _is_mapping_within_limits(text: str) -> bool:

@@ -133,6 +133,8 @@ def test_every_mistake_is_listed_at_once():
         ("", "should hold a mapping"),
         ("- a", "should hold a mapping"),
         ("env: [", "invalid YAML"),
+        ("env:\n\tid: a", r"line 2, '\tid: a'"),
+        ("env:\n  id:\xa0a", "no-break space on line 2"),
         ("env: a\nenv: b", "duplicate key env"),
         ("env: !!python/object/apply:os.getcwd []", "invalid YAML"),
         (YAML.encode("utf-16"), "not UTF-8"),
