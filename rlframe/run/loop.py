@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
@@ -21,7 +22,8 @@ from rlframe.run.evaluator import Evaluator
 from rlframe.run.folder import RunFolder
 from rlframe.run.metrics import MetricsFile, Tally
 from rlframe.run.policy import describe_spaces, policy_record
-from rlframe.run.signals import Interrupted, Signals, resume_command
+from rlframe.run.signals import Interrupted, Signals
+from rlframe.wiring.registry import added_sources
 
 CHECKPOINT_SECONDS = 60
 CHECKPOINT_SHARE = 0.02
@@ -49,8 +51,9 @@ class Training:
         return monotonic() - self._began
 
     def finish(self) -> None:
-        """End the run at this step, as if its budget were spent."""
-        self._end = self.step
+        """End the run as if its budget were spent: at this step, or after one more if it must still be evaluated."""
+        evaluated = self._evaluated_at == self.step > 0 or not self.config.eval.episodes
+        self._end = min(self._end, self.step if evaluated else self.step + 1)
 
     def run(self, folder: RunFolder, hooks: pluggy.HookRelay) -> None:
         self.folder, self._hooks, self._metrics = folder, hooks, MetricsFile(folder.metrics, self._rows)
@@ -122,7 +125,7 @@ class Training:
 
     def _poll(self) -> None:
         if self._signals.received:
-            raise Interrupted(self.folder.path, self.step, self._signals.received)
+            raise Interrupted(self.step, self._signals.received, self._resume_command())
 
     @contextmanager
     def _saving_on_failure(self) -> Iterator[None]:
@@ -137,8 +140,14 @@ class Training:
             ) from error
         except EnvFailure as error:
             self.save(with_envs=self._evaluator.failed)  # The training envs are whole if an evaluation failed.
-            advice = f"what was learned is saved; continue with: {resume_command(self.folder.path)}"
+            advice = f"what was learned is saved; continue with: {self._resume_command()}"
             raise RunError(f"stopped at step {self.step:,}: {error}; {advice}", error.trace) from error
+
+    def _resume_command(self) -> str:
+        if self.config.env.id is None:
+            return f"rlframe.resume({str(self.folder.path)!r}, env=...)"
+        plugins = [word for source in added_sources() for word in ("--plugin", source)]
+        return shlex.join(["rlframe", "resume", str(self.folder.path), *plugins])
 
     def _policy(self) -> State:
         return policy_record(self.config, self.context, self.agent, self.step)

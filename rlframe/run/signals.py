@@ -1,28 +1,19 @@
 """Ctrl-C and SIGTERM, put off until the loop is between two steps."""
 
-import shlex
 import signal
 import threading
-from pathlib import Path
 from typing import Any, Self
-
-from rlframe.wiring.registry import added_sources
-
-
-def resume_command(run: Path) -> str:
-    plugins = [word for source in added_sources() for word in ("--plugin", source)]
-    return shlex.join(["rlframe", "resume", str(run), *plugins])
 
 
 class Interrupted(KeyboardInterrupt):
     """A signal stopped a run, after its checkpoint was written."""
 
-    def __init__(self, run: Path, step: int, number: int) -> None:
-        super().__init__(run, step, number)
-        self.run, self.step, self.number = run, step, number
+    def __init__(self, step: int, number: int, resume_command: str) -> None:
+        super().__init__(step, number, resume_command)
+        self.step, self.number, self.resume_command = step, number, resume_command
 
     def __str__(self) -> str:
-        return f"stopped and saved at step {self.step:,}; continue with: {resume_command(self.run)}"
+        return f"stopped and saved at step {self.step:,}; continue with: {self.resume_command}"
 
 
 class Signals:

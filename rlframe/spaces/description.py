@@ -1,4 +1,4 @@
-"""A space as arrays and JSON values, so that a policy file needs no env."""
+"""A space as JSON values, so that a policy file needs no env."""
 
 from typing import Any
 
@@ -11,16 +11,13 @@ Space = spaces.Space[Any]
 def describe_space(space: Space) -> dict[str, Any]:
     match space:
         case spaces.Box():
-            return {"type": "Box", "low": space.low, "high": space.high}
+            return {"type": "Box", "low": _listed(space.low), "high": _listed(space.high)} | _layout(space)
         case spaces.Discrete():
-            return {
-                "type": "Discrete",
-                "n": int(space.n),
-                "start": int(space.start),
-                "dtype": str(space.dtype),
-            }
+            return {"type": "Discrete", "n": int(space.n), "start": int(space.start)} | _layout(space)
         case spaces.MultiDiscrete():
-            return {"type": "MultiDiscrete", "nvec": space.nvec, "start": space.start}
+            return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()} | _layout(
+                space
+            )
         case spaces.MultiBinary():
             return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
         case spaces.Tuple():
@@ -34,14 +31,23 @@ def describe_space(space: Space) -> dict[str, Any]:
     raise ValueError(f"{space} is not supported")
 
 
+def _layout(space: Space) -> dict[str, Any]:
+    return {"shape": list(space.shape or ()), "dtype": str(space.dtype)}
+
+
+def _listed(bound: np.ndarray) -> Any:
+    """One number where all are the same, as in an image."""
+    return bound.flat[0].item() if len(np.unique(bound)) == 1 else bound.tolist()
+
+
 def space_from_description(description: dict[str, Any]) -> Space:
     match description:
-        case {"type": "Box", "low": low, "high": high}:
-            return spaces.Box(low, high, dtype=low.dtype)
+        case {"type": "Box", "low": low, "high": high, "shape": shape, "dtype": dtype}:
+            return spaces.Box(np.full(shape, low, dtype), np.full(shape, high, dtype), dtype=dtype)
         case {"type": "Discrete", "n": n, "start": start, "dtype": dtype}:
             return spaces.Discrete(n, start=start, dtype=dtype)
-        case {"type": "MultiDiscrete", "nvec": nvec, "start": start}:
-            return spaces.MultiDiscrete(nvec, dtype=nvec.dtype, start=start)
+        case {"type": "MultiDiscrete", "nvec": nvec, "start": start, "dtype": dtype}:
+            return spaces.MultiDiscrete(nvec, dtype=dtype, start=start)
         case {"type": "MultiBinary", "n": n}:
             return spaces.MultiBinary(n)
         case {"type": "Tuple", "spaces": parts}:

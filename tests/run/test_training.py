@@ -110,6 +110,16 @@ def test_hooks_follow_a_run_and_can_end_it():
     assert rlframe.resume(run).steps == run.steps == 200
 
 
+def test_a_run_that_is_ended_between_evaluations_still_ends_with_one():
+    class Enough:
+        @rlframe.hookimpl
+        def rlframe_metrics(self, training):
+            training.finish()
+
+    run = rlframe.train(CONFIGS["tabular"], hooks=[Enough()])
+    assert [(row["step"], "eval_return" in row) for row in rows(run)] == [(1000, False), (1001, True)]
+
+
 def test_a_misspelt_hook_is_reported():
     class Typo:
         @rlframe.hookimpl
