@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -85,7 +86,7 @@ class Solved:
     def write_files(self) -> None:
         if self.config.out:
             with atomic(Path(self.config.out)) as partial, partial.open("wb") as file:
-                np.savez(file, **vars(self.solution) | {"gamma": self.config.gamma})
+                np.savez(file, gamma=self.config.gamma, **vars(self.solution))
         if self.config.plot:
             from rlframe.mdp import plot_solution
 
@@ -119,7 +120,7 @@ def solve_config(config: SolveConfig) -> Solved:
 def _read(config: SolveConfig) -> tuple[FiniteMDP | POMDP, Layout]:
     if config.env is None:
         return load_model(str(config.mdp)), Layout()
-    with EnvFactory(config.env)() as env:
+    with closing(EnvFactory(config.env)()) as env:
         try:
             return model_of(env), Layout.of(env)
         except InputError as error:

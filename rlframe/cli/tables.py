@@ -15,7 +15,7 @@ MAX_LISTED = 20
 def describe_solution(solved: Solved) -> str:
     summary, grid = solved.summary(), solved.layout.grid
     heading = f"{solved.title}: {summary['states']:,} states, {summary['actions']:,} actions, gamma {summary['gamma']}"
-    body = _grids(solved, grid[1]) if grid and max(grid) <= MAX_SIDE else _listing(solved)
+    body = _grids(solved, *grid) if grid and max(grid) <= MAX_SIDE else _listing(solved)
     outcome = "converged" if summary["converged"] else "NOT converged"
     rounded_up = float(Context(2, ROUND_CEILING).create_decimal(summary["error_bound"]))
     bound = f"{rounded_up:.2g}" if np.isfinite(rounded_up) else "none"
@@ -27,15 +27,14 @@ def describe_solution(solved: Solved) -> str:
     return "\n\n".join([heading, *([] if np.isnan(solved.solution.v).all() else body), ending])
 
 
-def _grids(solved: Solved, columns: int) -> list[str]:
+def _grids(solved: Solved, rows: int, columns: int) -> list[str]:
     v, policy = shown_solution(solved.mdp, solved.solution, solved.layout)
     largest, marks = np.abs(np.nan_to_num(v)).max(), solved.layout.marks
     decimals = 3 if largest < 10 else 2 if largest < 100 else 0
     values = [marks.get(s, "-" if np.isnan(v[s]) else f"{v[s]:z.{decimals}f}") for s in range(len(policy))]
-    cells = solved.layout.grid[0] * columns if solved.layout.grid else 0
     actions = [marks.get(s, "-" if action < 0 else solved.layout.action(action)) for s, action in enumerate(policy)]
     return [
-        f"{name}\n" + _aligned([texts[first : first + columns] for first in range(0, cells, columns)])
+        f"{name}\n" + _aligned([texts[first : first + columns] for first in range(0, rows * columns, columns)])
         for name, texts in (("value", values), ("policy", actions))
     ]
 

@@ -23,7 +23,7 @@ def solve(mdp: FiniteMDP, solver: str | Mapping[str, Any] | Solver | None = None
     try:
         if isinstance(solver, Mapping | None):
             solver = {"name": DEFAULT_SOLVER, **plain(solver or {})}
-        chosen = Solver.from_config(solver)  # type: ignore[type-abstract]
+        chosen = Solver.from_config(solver)
     except InputError as error:
         raise InputError(*error.under("solver")) from None
     return chosen.solve(mdp, checks.discount(gamma))

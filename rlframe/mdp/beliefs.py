@@ -13,13 +13,13 @@ from rlframe.mdp.gymnasium_models import model_of
 from rlframe.mdp.pomdp import POMDP
 
 
-class BeliefObservation(gymnasium.Wrapper[Array, int, int, int]):
+class BeliefObservation(gymnasium.Wrapper[Any, int, Any, int]):
     """Observes P(state | the episode's actions and observations), [S], which is Markov again.
 
     ``model`` defaults to the env's own. Rewards are not used as evidence.
     """
 
-    def __init__(self, env: gymnasium.Env[int, int], model: POMDP | None = None) -> None:
+    def __init__(self, env: gymnasium.Env[Any, int], model: POMDP | None = None) -> None:
         super().__init__(env)
         pomdp = model or model_of(env)
         if not isinstance(pomdp, POMDP):

@@ -30,7 +30,7 @@ class Backup(NamedTuple):
 
 
 def backup(mdp: FiniteMDP, v: Array, gamma: float) -> Backup:
-    values = np.require(checks.shaped(np.asarray(v), "v", (mdp.num_states,)), np.float64, "CW")
+    values = np.require(checks.shaped(np.asarray(v), "v", (mdp.num_states,)), np.float64, ("C", "W"))
     q, best, policy = np.empty(mdp.allowed.shape), np.empty_like(values), np.empty(len(values), np.int64)
     parts = in_blocks(back_up, blocks(mdp.transitions), tables(mdp), float(gamma), values, q, best, policy)
     low, high, size = zip(*parts, strict=True)

@@ -65,16 +65,16 @@ def ceiling(mdp: FiniteMDP, gamma: float) -> Array:
     return np.where(mdp.terminal, 0, max(best / (1 - gamma - 2 * slack), best / (1 - gamma + 2 * slack)))
 
 
-def precise_backup(mdp: FiniteMDP, v: Array, gamma: float) -> tuple[Backup, float]:
-    """A slow backup in extended precision, and its error: for when rounding is all that is left to bound."""
-    wide, actions = v.astype(np.longdouble), mdp.num_actions
-    q, change = np.empty(mdp.allowed.shape), np.empty(mdp.num_states)
+def precise_backup(mdp: FiniteMDP, v: Array, gamma: float) -> tuple[Backup, Array, Bound]:
+    """A slow backup of values in extended precision, with Tv − v and the bound that it proves."""
+    states, actions = mdp.allowed.shape
+    q, change, policy = np.empty((states, actions)), np.empty(states), np.empty(states, np.int64)
     count = max(1, _PRECISE_ENTRIES // (actions * mdp.max_successors))
-    for first in range(0, mdp.num_states, count):
-        part = slice(first, min(first + count, mdp.num_states))
-        expected = mdp.transitions[part.start * actions : part.stop * actions] @ wide
+    for first in range(0, states, count):
+        part = slice(first, min(first + count, states))
+        expected = mdp.transitions[part.start * actions : part.stop * actions] @ v
         exact = np.where(mdp.allowed[part], mdp.rewards[part] + gamma * expected.reshape(-1, actions), -np.inf)
-        q[part], change[part] = exact, exact.max(axis=1) - wide[part]
-    size = float(np.abs(v).max())
-    noise = backup_error(mdp, size, float(np.finfo(np.longdouble).eps) / 2) + 2 * ROUNDOFF * np.abs(change).max()
-    return Backup(q, q.max(axis=1), q.argmax(axis=1), float(change.min()), float(change.max()), size), float(noise)
+        q[part], change[part], policy[part] = exact, exact.max(axis=1) - v[part], exact.argmax(axis=1)
+    backed = Backup(q, q.max(axis=1), policy, float(change.min()), float(change.max()), float(np.abs(v).max()))
+    noise = backup_error(mdp, backed.size, float(np.finfo(v.dtype).eps) / 2) + 2 * ROUNDOFF * np.abs(change).max()
+    return backed, change, bound(mdp, backed, gamma, float(noise))

@@ -133,5 +133,5 @@ def start_distribution(given: Any, states: int) -> Array:
         return np.full(states, 1 / states)
     start = numbers(given, "start")
     if start.ndim == 0:
-        return (np.arange(states) == indices(start, "start", states)).astype(np.float64)
+        return np.asarray(np.arange(states) == indices(start, "start", states), np.float64)
     return distributions(shaped(start, "start", (states,)), "start")

@@ -8,11 +8,10 @@ import numpy as np
 from gymnasium import spaces
 
 from rlframe.mdp.layout import Layout
-from rlframe.mdp.sampling import NOT_ALLOWED, draw
 from rlframe.mdp.simulation import Model, Simulation
 
 
-class ModelEnv(Simulation, gymnasium.Env[int, int]):
+class ModelEnv(Simulation, gymnasium.Env[Any, Any]):
     """Observes the state, or a POMDP's observation. ``info["action_mask"]`` is given if the model has one.
 
     ``change`` is a number of steps, counted over all episodes, and the model that holds from then on.
@@ -43,9 +42,8 @@ class ModelEnv(Simulation, gymnasium.Env[int, int]):
 
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
         sampler, action = self._sampler, operator.index(action)
-        state, reward, terminated = draw(sampler.dynamics, self.state, action, self.np_random.random())
-        if state == NOT_ALLOWED:
-            raise self._refusal(self.state, action)
+        drawn = sampler.step(np.array([self.state], np.int64), np.array([action], np.int64), self.np_random.random(1))
+        state, reward, terminated = (column.item() for column in drawn)
         self.state, self.elapsed, self.total_steps = state, self.elapsed + 1, self.total_steps + 1
         seen = state if sampler.emissions is None else int(sampler.observe(action, state, self.np_random.random()))
         return seen, reward, terminated, self.elapsed >= self.time_limit, self._info(state)

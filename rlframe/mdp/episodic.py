@@ -28,7 +28,9 @@ class EndingPolicy:
         distance = steps_to(graph, mdp.terminal)
         self.ended = mdp.terminal
         if np.isinf(distance).any():  # A closed region that pays nothing is as good as an end.
-            self.ended = mdp.terminal | (np.isinf(distance) & np.isinf(steps_to(graph, mdp.rewards.any(axis=1))))
+            self.ended = mdp.terminal | (
+                np.isinf(distance) & np.isinf(steps_to(graph, np.asarray(mdp.rewards.any(axis=1))))
+            )
             distance = steps_to(graph, self.ended)
         if np.isinf(distance).any():
             raise NoFiniteValue(
@@ -53,7 +55,10 @@ class EndingPolicy:
             policy = np.where(better, self.backed.policy, self.policy)
             stuck = self._stuck(policy)
             if not stuck.any():
-                self._adopt(*self._evaluated(policy))
+                policy, v = self._evaluated(policy)
+                if margin < tol and (v - self.v).sum() <= 0:
+                    return False  # The gain was rounding after all, and following it could cycle.
+                self._adopt(policy, v)
                 return True
             if margin >= tol:  # A strict improvement closes a loop only if the loop pays.
                 raise NoFiniteValue(

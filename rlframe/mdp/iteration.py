@@ -15,6 +15,7 @@ from rlframe.mdp import checks
 from rlframe.mdp.bellman import Backup, backup
 from rlframe.mdp.bounds import Bound, backup_error, bound, precise_backup
 from rlframe.mdp.episodic import EndingPolicy, NoFiniteValue
+from rlframe.mdp.linear import LinearSystem
 from rlframe.mdp.model import FiniteMDP
 from rlframe.mdp.policy_system import PolicySystems
 from rlframe.wiring.spec import option
@@ -117,15 +118,14 @@ def _at_the_floor(proof: Bound, stalled_for: int, gamma: float) -> bool:
 
 
 def _polished(mdp: FiniteMDP, backed: Backup, proof: Bound, gamma: float, tol: float) -> tuple[Backup, Bound]:
-    """The best that an exact evaluation and a few backups in extended precision can prove."""
-    best = backed, proof
-    v = PolicySystems(mdp, gamma).of(backed.policy).solve(backed.v + proof.shift)
-    for _ in range(20):
-        backed, noise = precise_backup(mdp, v, gamma)
-        v = (v + backed.v) / 2
-        proof = bound(mdp, backed, gamma, noise)
+    """The best that a few steps of policy iteration can prove, with the values in extended precision."""
+    best, systems = (backed, proof), PolicySystems(mdp, gamma)
+    v = systems.of(backed.policy).solve(backed.v + proof.shift).astype(np.longdouble)
+    for _ in range(5):
+        backed, change, proof = precise_backup(mdp, v, gamma)
         if proof.error < best[1].error:
             best = backed, proof
         if proof.error <= tol:
             break
+        v += LinearSystem(systems.of(backed.policy).matrix, change, gamma).solve()
     return best

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 if TYPE_CHECKING:
     import gymnasium
 
@@ -36,10 +38,12 @@ class Layout:
         if isinstance(own := getattr(inner, "layout", None), Layout):
             return own
         if isinstance(inner, toy_text.FrozenLakeEnv):
-            marks = {cell: letter.decode() for cell, letter in enumerate(inner.desc.flat) if letter in b"GH"}
+            letters: list[str] = np.ravel(inner.desc).astype(str).tolist()
+            marks = {cell: letter for cell, letter in enumerate(letters) if letter in "GH"}
             return Layout(actions=tuple("←↓→↑"), grid=(inner.nrow, inner.ncol), marks=marks)
         if isinstance(inner, toy_text.CliffWalkingEnv):
-            marks = dict.fromkeys(range(inner.start_state_index + 1, inner.nS - 1), "C") | {inner.nS - 1: "G"}
+            goal = int(inner.nS) - 1
+            marks = dict.fromkeys(range(inner.start_state_index + 1, goal), "C") | {goal: "G"}
             return Layout(actions=tuple("↑→↓←"), grid=inner.shape, marks=marks)
         if isinstance(inner, toy_text.TaxiEnv):
             return Layout(actions=("south", "north", "east", "west", "pick up", "drop off"))

@@ -22,7 +22,7 @@ class LinearSystem:
 
     def __init__(self, matrix: Matrix, b: Array, gamma: float) -> None:
         self.matrix, self.gamma = sparse.csr_array(matrix, dtype=np.float64), float(gamma)
-        self.b = np.require(b, np.float64, "CW")
+        self.b = np.require(b, np.float64, ("C", "W"))
         checks.shaped(self.matrix, "matrix", self.b.shape * 2)
         self._rows, self._blocks = sweeps.rows_of(self.matrix), sweeps.blocks(self.matrix)
 
@@ -66,7 +66,7 @@ class LinearSystem:
         return x
 
     def _vector(self, x: Array) -> Array:
-        return np.require(checks.shaped(x, "x", self.b.shape), np.float64, "CW")
+        return np.require(checks.shaped(x, "x", self.b.shape), np.float64, ("C", "W"))
 
     def _relax(self, b: Array, x: Array) -> Array:
         new = np.empty_like(b)

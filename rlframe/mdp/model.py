@@ -132,7 +132,7 @@ class FiniteMDP:
         states, actions, rows = self.num_states, self.num_actions, self.transitions
         if isinstance(given, PerOutcome):
             return self._average(checks.shaped(checks.numbers(given.rewards, "rewards"), "rewards", (rows.nnz,)))
-        rewards = given if sparse.issparse(given) else checks.numbers(given, "rewards")
+        rewards: Any = given if sparse.issparse(given) else checks.numbers(given, "rewards")
         checks.shaped(rewards, "rewards", (states,), (states, actions), (states, actions, states), rows.shape)
         if rewards.shape in ((states,), (states, actions)):
             dense = rewards.toarray() if sparse.issparse(rewards) else rewards

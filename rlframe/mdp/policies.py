@@ -21,7 +21,7 @@ def action_probabilities(mdp: FiniteMDP, policy: Any) -> Array:
     given = checks.shaped(checks.numbers(policy, "policy"), "policy", (mdp.num_states,), mdp.allowed.shape)
     if given.ndim == 1:
         chosen = checks.indices(given, "policy", mdp.num_actions)
-        probabilities = (chosen[:, None] == np.arange(mdp.num_actions)).astype(np.float64)
+        probabilities: Array = (chosen[:, None] == np.arange(mdp.num_actions)).astype(np.float64)
     else:
         probabilities = checks.distributions(given, "policy", "state {}".format)
     if (forbidden := (probabilities > 0) & ~mdp.allowed).any():

@@ -27,7 +27,7 @@ class PolicySystems:
 
     def of(self, policy: Array) -> LinearSystem:
         """The system of ``policy`` [S]. It is valid until the next call."""
-        mdp, source, policy = self.mdp, self.mdp.transitions, np.require(policy, np.int64, "CW")
+        mdp, source, policy = self.mdp, self.mdp.transitions, np.require(policy, np.int64, ("C", "W"))
         if policy.shape != self._held.shape or policy.min() < 0 or policy.max() >= mdp.num_actions:
             raise InputError(("policy", f"should hold an action for each of {mdp.num_states} states"))
         self.changed = int(np.count_nonzero(policy != self._held))

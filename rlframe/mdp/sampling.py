@@ -10,8 +10,6 @@ from rlframe.mdp.pomdp import POMDP
 Dynamics = tuple[Array, Array, Array, Array, Array, Array, Array]
 """Row offsets, successors, cumulative probabilities, rewards by pair and by entry, terminal, allowed."""
 
-NOT_ALLOWED = -1
-
 
 class Sampler:
     """A model, as cumulative tables that turn uniform numbers into draws."""
@@ -38,7 +36,17 @@ class Sampler:
         """The size of the observation space. A POMDP's last observation means that none was made yet."""
 
     def start(self, uniform: Array) -> Array:
-        return np.asarray(self.starts[np.searchsorted(self.start_cumulative, uniform, side="right")])
+        return np.asarray(self.starts[self.start_cumulative.searchsorted(uniform, "right")])
+
+    def step(self, state: Array, action: Array, uniform: Array) -> tuple[Array, Array, Array]:
+        """For each row: the next state, the reward, and whether the episode ends."""
+        after, reward, terminated = np.empty_like(state), np.empty(len(state)), np.empty(len(state), bool)
+        if (row := _draw(self.dynamics, state, action, uniform, after, reward, terminated)) < 0:
+            return after, reward, terminated
+        if state[row] < 0:
+            raise RuntimeError("call reset before step")
+        options = np.flatnonzero(self.mdp.allowed[state[row]]).tolist()
+        raise ValueError(f"action {action[row]} is not allowed in state {state[row]}; choose from {options!s:.200}")
 
     def first_observation(self, state: Array) -> Array:
         return state.copy() if self.emissions is None else np.full_like(state, self.observations - 1)
@@ -67,42 +75,20 @@ def _accumulate(indptr: Array, probability: Array) -> Array:
 
 
 @kernel
-def draw(dynamics: Dynamics, state: int, action: int, uniform: float) -> tuple[int, float, bool]:
-    """The next state (or NOT_ALLOWED), the reward, and whether the episode ends."""
-    indptr, successor, cumulative, by_pair, by_entry, terminal, allowed = dynamics
-    if not (0 <= action < allowed.shape[1] and 0 <= state < len(allowed) and allowed[state, action]):
-        return NOT_ALLOWED, 0.0, False
-    row = state * allowed.shape[1] + action
-    low, high = int(indptr[row]), indptr[row + 1] - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if cumulative[middle] <= uniform else (low, middle)
-    return (
-        successor[low],
-        by_entry[low] if len(by_entry) else by_pair[state, action],
-        terminal[successor[low]],
-    )
-
-
-@kernel
-def draw_each(
-    dynamics: Dynamics,
-    state: Array,
-    action: Array,
-    uniform: Array,
-    elapsed: Array,
-    limit: int,
-    out: tuple[Array, ...],
+def _draw(
+    dynamics: Dynamics, state: Array, action: Array, uniform: Array, after: Array, reward: Array, terminated: Array
 ) -> int:
-    """Step every env into ``out``. Returns how many episodes ended, or NOT_ALLOWED with nothing changed."""
-    after, reward, terminated, truncated = out
+    """Returns the first row whose action is not allowed, or −1."""
+    indptr, successor, cumulative, by_pair, by_entry, terminal, allowed = dynamics
+    states, actions = allowed.shape
     for i in range(len(state)):
-        after[i], reward[i], terminated[i] = draw(dynamics, state[i], action[i], uniform[i])
-        if after[i] == NOT_ALLOWED:
-            return NOT_ALLOWED
-    ended = 0
-    for i in range(len(state)):
-        truncated[i] = elapsed[i] + 1 >= limit
-        over = terminated[i] or truncated[i]
-        state[i], elapsed[i], ended = after[i], 0 if over else elapsed[i] + 1, ended + over
-    return ended
+        s, a = state[i], action[i]
+        if not (0 <= a < actions and 0 <= s < states and allowed[s, a]):
+            return i
+        low, high = np.int64(indptr[s * actions + a]), indptr[s * actions + a + 1] - 1
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if cumulative[middle] <= uniform[i] else (low, middle)
+        after[i], terminated[i] = successor[low], terminal[successor[low]]
+        reward[i] = by_entry[low] if len(by_entry) else by_pair[s, a]
+    return -1

@@ -57,9 +57,3 @@ class Simulation:
 
     def _info(self, state: Array | int) -> dict[str, Any]:
         return {"action_mask": self._sampler.mdp.allowed[state].astype(np.int8)} if self._masked else {}
-
-    def _refusal(self, state: int, action: object) -> Exception:
-        if state < 0:
-            return RuntimeError("call reset before step")
-        options = np.flatnonzero(self._sampler.mdp.allowed[state]).tolist()
-        return ValueError(f"action {action} is not allowed in state {state}; choose from {options!s:.200}")

@@ -104,7 +104,7 @@ def _optimise_in_place(first: int, end: int, model: Tables, gamma: float, old: A
 
 def sweep_in_place(mdp: FiniteMDP, v: Array, gamma: float) -> Array:
     """New values from Gauss–Seidel backups, first to last state and back again."""
-    old = np.require(v, np.float64, "CW").reshape(mdp.num_states)
+    old = np.require(v, np.float64, ("C", "W")).reshape(mdp.num_states)
     new = np.empty_like(old)
     in_blocks(_optimise_in_place, blocks(mdp.transitions), tables(mdp), float(gamma), old, new)
     return new

@@ -10,7 +10,6 @@ from gymnasium.vector.utils import batch_space
 from rlframe.interfaces.records import Array
 from rlframe.mdp import checks
 from rlframe.mdp.layout import Layout
-from rlframe.mdp.sampling import NOT_ALLOWED, draw_each
 from rlframe.mdp.simulation import Model, Simulation
 
 
@@ -48,18 +47,16 @@ class ModelVectorEnv(Simulation, VectorEnv[Array, Array, Array]):
         actions = np.asarray(actions).astype(np.int64, casting="same_kind", copy=False)
         if actions.shape != (count,):
             raise ValueError(f"needs one action for each of {count} envs, not the shape {actions.shape}")
-        out = np.empty(count, np.int64), np.empty(count), np.empty(count, bool), np.empty(count, bool)
-        ended = draw_each(sampler.dynamics, self.state, actions, random(count), self.elapsed, self.time_limit, out)
-        after, reward, terminated, truncated = out
-        if ended == NOT_ALLOWED:
-            first = np.argmax(after == NOT_ALLOWED)
-            raise self._refusal(self.state[first], actions[first])
+        after, reward, terminated = sampler.step(self.state, actions, random(count))
         self.total_steps += count
+        self.elapsed += 1
+        self.state, truncated = after.copy(), self.elapsed >= self.time_limit
         seen = after if sampler.emissions is None else sampler.observe(actions, after, random(count))
-        if not ended:
+        over = terminated | truncated
+        if not len(ended := over.nonzero()[0]):
             return seen, reward, terminated, truncated, self._infos(after)
-        over, fresh, obs = terminated | truncated, self._sampler.start(random(ended)), seen.copy()
-        self.state[over], obs[over] = fresh, sampler.first_observation(fresh)
+        fresh, obs = sampler.start(random(len(ended))), seen.copy()
+        self.state[ended], self.elapsed[ended], obs[ended] = fresh, 0, sampler.first_observation(fresh)
         final = {"final_obs": seen, "_final_obs": over, "final_info": self._infos(after), "_final_info": over}
         return obs, reward, terminated, truncated, self._infos(self.state) | final
 

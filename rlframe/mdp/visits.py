@@ -63,7 +63,7 @@ def stationary_distribution(mdp: FiniteMDP, policy: Any = None) -> Array:
     backward, label = sparse.csr_array(chain.T), closed_classes(chain)
     recurrent = np.flatnonzero(label >= 0)
     classes = np.unique(label[recurrent], return_inverse=True)[1]
-    weight = np.ones(1)
+    weight: Array = np.ones(1)
     if classes.any():
         arrivals = mdp.start + backward @ solve_among(backward, mdp.start, label < 0)
         weight = np.bincount(classes, arrivals[recurrent])

@@ -99,6 +99,7 @@ def env():
     actions = np.random.default_rng(0).integers(6, size=(20_000, 256))
     envs.reset(seed=0)
     envs.step(actions[0])
+    envs.elapsed[:] = np.arange(256) % 200  # Some episode ends in every step, as in training.
     seconds, _ = timed(lambda: sum(envs.step(action) is None for action in actions))
     print(f"256 copies of Taxi's model: {actions.size / seconds / 1e6:.1f} million steps a second")
     lake = gymnasium.make("FrozenLake-v1", desc=["S" + "F" * 299, *["F" * 300] * 298, "F" * 299 + "G"])

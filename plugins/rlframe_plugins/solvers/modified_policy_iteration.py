@@ -53,12 +53,13 @@ class AdaptiveEvaluation:
     def __call__(self, backed: Backup) -> Array:
         system, span, v = self.systems.of(backed.policy), backed.high - backed.low, backed.v
         self.best, self.stalled = (span, 0) if span < self.best / 2 else (self.best, self.stalled + 1)
+        self.mixes &= self.stalled < 3  # Quick evaluations, but improvements that creep along a path.
         if self.stalled >= PATIENCE:  # Krylov steps have no guarantee, but policy iteration does.
             v = system.solve(v)
         elif self.mixes:
             # Precision is wasted on a policy that is about to change.
             changed = self.systems.changed / len(v)
-            v = self._swept(system, v, span, max(self.enough, span * changed**2 / 10))
+            v = self._swept(system, v, span, max(self.enough, span * changed / 10))
             if self.mixes:
                 return v
         else:

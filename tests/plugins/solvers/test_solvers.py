@@ -60,9 +60,9 @@ def test_the_bound_is_true_in_exact_arithmetic_however_the_solver_stops(mdp, gam
         assert solution.converged == (solution.error_bound <= tol)
 
 
-@given(small_mdps(most_states=5), st.sampled_from([0.9, 0.9999, 0.99999]))
+@given(small_mdps(most_states=5), st.sampled_from([0.9, 0.9999, 0.999999]))
 def test_the_default_solver_bounds_q_too_with_gamma_near_one(mdp, gamma):
-    solution, (_, q) = solve(mdp, {"tol": 1e-4}, gamma), exact_optimum(mdp, gamma)
+    solution, (_, q) = solve(mdp, gamma=gamma), exact_optimum(mdp, gamma)
     assert solution.converged
     assert np.abs(solution.q[mdp.allowed] - q[mdp.allowed].astype(float)).max() <= solution.error_bound
 
@@ -190,6 +190,13 @@ def test_models_split_among_threads_agree_with_quantecon(solver, arrays, monkeyp
     v = quantecon_model(mdp, 0.99).solve("modified_policy_iteration", epsilon=1e-9, max_iter=10_000).v
     assert np.abs(solution.v - v).max() <= solution.error_bound + 1e-9 < 1.01e-6
     assert (solve(mdp, solver, 0.99).v == solution.v).all()
+
+
+def test_the_default_solver_crosses_a_long_maze_in_few_iterations():
+    mdp = textbook("DynaMaze", rows=["S" + "." * 39, *["." * 40] * 38, "G" + "." * 39][::-1])
+    solution = solve(mdp, gamma=0.99)
+    assert mdp.start @ solution.v == pytest.approx(0.99**38, abs=1e-6)
+    assert solution.iterations < 10
 
 
 def test_the_default_solver_converges_even_if_krylov_steps_do_nothing(monkeypatch):
