@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from rlframe.cli.common import Json, Plugins, command, show
+from rlframe.errors import InputError, unknown
 
 
 def check(
@@ -16,6 +17,7 @@ def check(
         list[str] | None, typer.Argument(metavar="[KIND [NAME [KEY=VALUE]...]]", show_default=False)
     ] = None,
     seed: Annotated[int, typer.Option(help="A sound plugin passes with any.")] = 0,
+    only: Annotated[list[str] | None, typer.Option(metavar="CHECK", help="Run just the checks of this name.")] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Name each check as it ends.")] = False,
     plugin: Plugins = None,
     json: Json = False,
@@ -40,6 +42,10 @@ def check(
         only_local = plugin and name is None
         options = load_config(Options, None, words[2:]).model_extra
         listed = testing.checks(kind, name, options, distribution=registry.LOCAL if only_local else None, seed=seed)
+        names = {one.name for one in listed}
+        if strange := [unknown("check", one, names) for one in only or () if one not in names]:
+            raise InputError(*strange)
+        listed = [one for one in listed if not only or one.name in only]
         results = []
         for (kind, name), group in groupby(listed, lambda one: (one.kind, one.plugin)):
             print(f"{kind} {name} ", end="", file=sys.stderr, flush=True)

@@ -32,6 +32,7 @@ ODD_OBSERVATIONS: dict[str, list[Space]] = {
         spaces.Dict({"position": spaces.Box(-1, 1, (2,)), "gear": spaces.Discrete(3, start=-1)}),
     ],
 }
+_MASK = "act ignores `mask` on some path"
 
 
 def quickened(spec: AgentSpec, options: dict[str, Any]) -> AgentSpec:
@@ -106,6 +107,11 @@ def acts(spec: AgentSpec, seed: int, *, observations: Space, actions: Space, mas
         envs = training.envs
         for _ in range(8):
             envs.step(training.agent.act(envs.obs, explore=False, mask=envs.mask))
+        for only in range(envs.actions.n) if masked else ():
+            mask = np.tile(np.arange(envs.actions.n) == only, (envs.num_envs, 1))
+            for explore in False, True:
+                taken = training.agent.act(envs.obs, explore=explore, mask=mask)
+                require((taken == only).all(), f"with {explore=} and only action {only} allowed it took {taken}", _MASK)
 
     watcher = Watcher(start=lambda training: audits.append(_Audited(training)), end=play_greedily)
     try:
@@ -128,7 +134,7 @@ def _verify_actions(log: list[tuple[Any, bool]], space: Space) -> None:
             f"the env got the action {action}, which is not in {space}",
             "the agent applies the space's offset or size itself; it should count from 0 to context.actions.n − 1",
         )
-        require(allowed, f"it took the action {action}, which the mask forbade", "act ignores `mask` on some path")
+        require(allowed, f"it took the action {action}, which the mask forbade", _MASK)
     if space == ODD_ACTIONS["bounded"] and len(log) >= 32:
         require(
             any(action[1] < 20 for action, _ in log[:32]),

@@ -12,7 +12,7 @@ from rlframe.interfaces.records import Array, Sample
 from rlframe.interfaces.state import capture
 from rlframe.run import store
 from rlframe.testing.history import ENVS, GAMMA, History
-from rlframe.testing.verdict import Case, attributes, differences, require, where_possible
+from rlframe.testing.verdict import Case, attributes, differences, require, snapshot, where_possible
 
 CAPACITY = 23
 """Neither a power of two nor a multiple of the number of envs."""
@@ -106,14 +106,14 @@ def state(spec: BufferSpec, seed: int) -> None:
         with TemporaryDirectory() as folder:
             store.save(Path(folder, "state"), "buffer", capture(saved, "buffer"))
             restored.load_state_dict(store.load(Path(folder, "state"), "buffer"))
+            apart = attributes(differences(snapshot(saved), snapshot(restored)))
             for history, buffer in zip(histories, (kept, restored), strict=True):
                 for _ in range(5):  # Enough for a whole n-step window.
                     history.feed(buffer)
             unequal = differences(go_on(kept, histories[0]), go_on(restored, histories[1]))
-        apart = attributes(differences(capture(kept, "buffer"), capture(restored, "buffer")))
         require(
             not unequal,
-            f"a buffer saved after {steps} steps and loaded goes on differently" + (f" (in {apart})" if apart else ""),
+            f"a buffer saved after {steps} steps and loaded goes on differently" + (f"; not restored: {apart}" if apart else ""),
             "state_dict leaves something out, such as the write position or the generator, or it draws unseeded",
         )
 

@@ -1,5 +1,6 @@
 """Checks of an estimator: what may influence an estimate, and what it is when the critic is exact."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -14,24 +15,22 @@ STEPS, ENVS, BOUNDARY = 12, 3, 5
 """In every column an episode ends at row ``BOUNDARY``."""
 
 
-def cases(estimator: Estimator) -> list[Case]:
-    later = [
-        Case("inputs_unmodified", inputs_unmodified),
-        Case("envs_apart", envs_apart),
-        Case("stops_at_termination", partial(episodes_apart, end="terminated")),
-        Case("stops_at_truncation", partial(episodes_apart, end="truncated")),
-        Case("termination_ignores_next_value", termination_ignores_next_value),
-        Case("advantage_follows_reward", advantage_follows_reward),
-        Case("discount", discount, "stops_at_termination"),
-        Case("on_policy_ratio", on_policy_ratio, "inputs_unmodified"),
-    ]
+def cases(estimator: Estimator) -> Iterator[Case]:
+    yield Case("shapes", shapes)
+    yield Case("inputs_unmodified", inputs_unmodified, "shapes")
+    yield Case("envs_apart", envs_apart, "shapes")
+    yield Case("stops_at_termination", partial(episodes_apart, end="terminated"), "shapes")
+    yield Case("stops_at_truncation", partial(episodes_apart, end="truncated"), "shapes")
+    yield Case("termination_ignores_next_value", termination_ignores_next_value, "shapes")
+    yield Case("advantage_follows_reward", advantage_follows_reward, "envs_apart")
+    yield Case("discount", discount, "stops_at_termination")
+    yield Case("on_policy_ratio", on_policy_ratio, "inputs_unmodified")
     if estimator.needs_critic or not estimator.needs_episodes:
-        later.append(Case("truncation_bootstraps", truncation_bootstraps))
+        yield Case("truncation_bootstraps", truncation_bootstraps, "shapes")
     if not estimator.needs_episodes:
-        later.append(Case("short_windows", short_windows, "truncation_bootstraps"))
+        yield Case("short_windows", short_windows, "truncation_bootstraps", "stops_at_truncation", "discount")
     if not estimator.needs_critic:
-        later.append(Case("works_without_critic", works_without_critic, "termination_ignores_next_value"))
-    return [Case("shapes", shapes), *(case._replace(after=case.after or "shapes") for case in later)]
+        yield Case("works_without_critic", works_without_critic, "termination_ignores_next_value")
 
 
 def _rollout(seed: int, end: str = "terminated", shape: tuple[int, int] = (STEPS, ENVS)) -> Rollout:

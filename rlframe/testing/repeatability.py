@@ -4,7 +4,6 @@ import random
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -20,7 +19,7 @@ from rlframe.run.api import resume
 from rlframe.run.loop import Training
 from rlframe.run.policy import load_policy
 from rlframe.testing.trial import Watcher, look_at_end, trained
-from rlframe.testing.verdict import Case, attributes, differences, leaves, require
+from rlframe.testing.verdict import Case, attributes, differences, leaves, require, snapshot
 from rlframe.testing.walk import PLACES, STEPS, Walk, observation, plain_spaces
 
 PAUSE = 172
@@ -46,15 +45,6 @@ def _walk(spec: AgentSpec, log: list[tuple[Any, bool]] | None = None) -> partial
 def _state(training: Training) -> State:
     state: State = deepcopy(capture(training.agent, "agent"))
     return state
-
-
-def _attributes(agent: Agent) -> State:
-    """All that can be captured of an agent, whether or not it saves it."""
-    found = {}
-    for name, value in vars(agent).items():
-        with suppress(TypeError):
-            found[name] = deepcopy(capture(value, name))
-    return found
 
 
 def _floats(state: State) -> dict[str, Array]:
@@ -90,7 +80,7 @@ def resumes(spec: AgentSpec, seed: int) -> None:
 
     def pause(training: Training) -> None:
         shutil.copytree(training.folder.path, training.folder.path.with_name("paused"))
-        paused.append(_attributes(training.agent))
+        paused.append(snapshot(training.agent))
         log.clear()
 
     def end(training: Training) -> None:
@@ -99,7 +89,7 @@ def resumes(spec: AgentSpec, seed: int) -> None:
 
     env, watcher = _walk(spec, log), Watcher(checkpoint=pause, end=end)
     with trained(spec, env, seed, 2 * PAUSE - 8, watcher, checkpoint_every=PAUSE) as run:
-        watcher = Watcher(start=lambda training: restored.append(_attributes(training.agent)), end=end)
+        watcher = Watcher(start=lambda training: restored.append(snapshot(training.agent)), end=end)
         resume(run.with_name("paused"), env=env, hooks=[watcher], progress=False)
     if spec.reproducible:
         lost, apart = attributes(differences(paused[0], restored[0])), attributes(differences(*ends))
@@ -135,7 +125,7 @@ def saved_policy(spec: AgentSpec, seed: int) -> None:
         return [agent.act(encode([obs]), explore=False) for obs in seen]
 
     def end(training: Training) -> None:
-        learned.append(_attributes(training.agent))
+        learned.append(snapshot(training.agent))
         live.extend(greedy(training.agent, training.envs.observations.encode) for _ in range(8))
 
     env = partial(Walk, observations, actions, False, [])
@@ -144,7 +134,7 @@ def saved_policy(spec: AgentSpec, seed: int) -> None:
         before = _floats(policy.agent.policy_state())
         loaded = greedy(policy.agent, policy.context.observations.encode)
         moved = attributes(differences(before, _floats(policy.agent.policy_state())))
-        unsaved = attributes(differences(_floats(learned[0]), _floats(_attributes(policy.agent))))
+        unsaved = attributes(differences(_floats(learned[0]), _floats(snapshot(policy.agent))))
     require(not moved, f"acting without exploration changes {moved}", "statistics are updated in act; use observe")
     # An agent may act at random even so, as one that breaks ties or evaluates a random policy does.
     if spec.reproducible and spec.solves == "mdp" and not differences(live[:1] * len(live), live):

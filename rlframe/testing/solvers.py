@@ -57,7 +57,7 @@ def _value_of(mdp: FiniteMDP, policy: Array, gamma: float) -> Array:
 def _optimum(mdp: FiniteMDP, gamma: float) -> tuple[Array, Array]:
     """V* and Q*, by dense policy iteration that shares no code with any solver."""
     policy = mdp.allowed.argmax(axis=1)
-    for _ in range(mdp.allowed.size):
+    for _ in range(30):
         v = _value_of(mdp, policy, gamma)
         q = np.where(mdp.allowed, mdp.rewards + gamma * _dense(mdp) @ v, -np.inf)
         policy = q.argmax(axis=1)
@@ -134,8 +134,8 @@ def allowed_actions(solver: Solver, seed: int) -> None:
 
 def ties(solver: Solver, seed: int) -> None:
     """Every policy is optimal, so only rounding tells the actions apart."""
-    rng, gamma = np.random.default_rng(seed), 0.9
-    transitions, v = rng.dirichlet(np.ones(30), (30, 4)), rng.uniform(1, 2, 30)
+    rng, gamma = np.random.default_rng(seed), 0.95
+    transitions, v = rng.dirichlet(np.full(60, 0.05), (60, 6)), rng.uniform(1, 2, 60)
     mdp = FiniteMDP(transitions, v[:, None] - gamma * transitions @ v)
     cause = "it cycles between actions that are equal up to rounding; switch only for a gain above the tolerance"
     _optimal(where_possible(solver, max_iterations=2000), mdp, gamma, cause)

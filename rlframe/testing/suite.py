@@ -33,8 +33,8 @@ class Check:
     plugin: str
     name: str
     run: Callable[[], None]
-    after: str | None = None
-    """The check whose failure would make this one's diagnosis mislead."""
+    after: tuple[str, ...] = ()
+    """The checks whose failure would make this one's diagnosis mislead."""
 
     def __call__(self) -> None:
         try:
@@ -88,13 +88,13 @@ def checks(
 
 def outcomes(listed: Iterable[Check]) -> Iterator[Outcome]:
     """Run checks in turn. One that builds on a failed check is skipped, so that a fault is reported once."""
-    unmet: set[tuple[str, str, str | None]] = set()
+    unmet: set[tuple[str, str, str]] = set()
     for check in listed:
         began = perf_counter()
         status: Literal["passed", "failed", "skipped"] = "passed"
         message = ""
-        if (check.kind, check.plugin, check.after) in unmet:
-            status, message = "skipped", f"needs {check.after}"
+        if needed := [name for name in check.after if (check.kind, check.plugin, name) in unmet]:
+            status, message = "skipped", f"needs {', '.join(needed)}"
         else:
             try:
                 check()

@@ -1,11 +1,14 @@
 """What the checks of every kind share: how one is listed, how it fails, and how states are compared."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from contextlib import suppress
+from copy import deepcopy
+from typing import Any, TypeVar
 
 import numpy as np
 
 from rlframe.errors import InputError
+from rlframe.interfaces.state import State, capture
 from rlframe.wiring.merge import merge
 from rlframe.wiring.spec import Spec, validate
 
@@ -23,12 +26,11 @@ class CheckFailed(AssertionError):
         return f"{self.seen}\nProbably: {self.cause}"
 
 
-class Case(NamedTuple):
-    name: str
-    run: Callable[[Any, int], None]
-    """Takes the spec and a seed."""
-    after: str | None = None
-    """The case without which this one's diagnosis would mislead."""
+class Case:
+    """``run`` takes the spec and a seed. ``after`` are the cases without which this one's diagnosis would mislead."""
+
+    def __init__(self, name: str, run: Callable[[Any, int], None], *after: str) -> None:
+        self.name, self.run, self.after = name, run, after
 
 
 def require(holds: object, seen: str, cause: str) -> None:
@@ -48,6 +50,15 @@ def where_possible(spec: S, **options: Any) -> S:
         except InputError:
             continue
     return spec
+
+
+def snapshot(owner: object) -> State:
+    """A copy of all that can be captured of an object's attributes, whether or not it saves them."""
+    found = {}
+    for name, value in vars(owner).items():
+        with suppress(TypeError):
+            found[name] = deepcopy(capture(value, name))
+    return found
 
 
 def leaves(state: Any, path: str = "") -> Iterator[tuple[str, Any]]:

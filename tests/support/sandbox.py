@@ -1,0 +1,45 @@
+"""Plugins that exist for one test, and the command line in this process."""
+
+import json
+import sys
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from typer.testing import CliRunner
+
+from rlframe.cli import app
+from rlframe.wiring import registry
+
+
+def forget_discovery():
+    for cached in registry.entry_points, registry._installed_hooks, registry._discover:
+        cached.cache_clear()
+
+
+@contextmanager
+def own_registry():
+    """Whatever is registered, added or put on the path inside is forgotten afterwards."""
+    before = set(registry._added)
+    with (
+        patch.dict(registry._registered),
+        patch.dict(registry._added),
+        patch.dict(registry._sources),
+        patch.dict(registry._loaded),
+        patch.object(sys, "path", list(sys.path)),
+    ):
+        try:
+            yield
+        finally:
+            for module in set(registry._added) - before:
+                del sys.modules[module]
+            forget_discovery()
+
+
+def cli(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def cli_json(*arguments, exit_code=0):
+    result = cli(*arguments, "--json")
+    assert result.exit_code == exit_code, result.output
+    return json.loads(result.stdout)
