@@ -113,7 +113,8 @@ def state(spec: BufferSpec, seed: int) -> None:
             unequal = differences(go_on(kept, histories[0]), go_on(restored, histories[1]))
         require(
             not unequal,
-            f"a buffer saved after {steps} steps and loaded goes on differently" + (f"; not restored: {apart}" if apart else ""),
+            f"a buffer saved after {steps} steps and loaded goes on differently"
+            + (f"; not restored: {apart}" if apart else ""),
             "state_dict leaves something out, such as the write position or the generator, or it draws unseeded",
         )
 

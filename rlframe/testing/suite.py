@@ -1,11 +1,9 @@
 """Finds the checks of a plugin, and runs them."""
 
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import EntryPoint
-from pathlib import Path
 from time import perf_counter
 from typing import Any, Literal
 
@@ -13,6 +11,7 @@ from rlframe.errors import InputError
 from rlframe.testing import agents, buffers, estimators, solvers, specs
 from rlframe.testing.verdict import Case, CheckFailed
 from rlframe.wiring import registry
+from rlframe.wiring.blame import place
 from rlframe.wiring.component import Component, build
 from rlframe.wiring.hooks import hook_manager
 
@@ -122,7 +121,7 @@ def _load(kind: str, name: str, options: dict[str, Any]) -> Any:
     try:
         component: type[Component] = registry.load(kind, name)
     except InputError as error:
-        raise CheckFailed(f"{error}{_place(error.__cause__) if error.__cause__ else ''}", _UNLOADABLE) from error
+        raise CheckFailed(f"{error}{place(error.__cause__) if error.__cause__ else ''}", _UNLOADABLE) from error
     try:
         return build(kind, {**getattr(component, "quick", {}), **options, "name": name})
     except InputError as error:
@@ -138,19 +137,11 @@ def _load_hooks(point: EntryPoint) -> None:
     try:
         hook_manager(point.load())
     except Exception as error:
-        raise CheckFailed(f"{point.value} cannot be used: {error!r}{_place(error)}", _UNLOADABLE) from error
+        raise CheckFailed(f"{point.value} cannot be used: {error!r}{place(error)}", _UNLOADABLE) from error
 
 
 def _crash(error: BaseException) -> CheckFailed:
     seen = f"{type(error).__name__}: {error}"
     while error.__cause__:
         error = error.__cause__
-    return CheckFailed(seen + _place(error), "an exception or a refusal where the interface promises a result")
-
-
-def _place(error: BaseException) -> str:
-    """The last lines outside rlframe's core through which an exception passed."""
-    core = Path(__file__).parents[1]
-    frames = traceback.extract_tb(error.__traceback__)
-    foreign = [f for f in frames if not (Path(f.filename).is_relative_to(core) or "importlib" in f.filename)]
-    return "".join(f"\n  {f.filename}:{f.lineno}: {f.line}" for f in (foreign or frames[-1:])[-4:])
+    return CheckFailed(seen + place(error), "an exception or a refusal where the interface promises a result")

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, TypeVar, cast, overload
 import pluggy
 
 from rlframe.errors import InputError, unknown
+from rlframe.wiring.blame import place
 from rlframe.wiring.hooks import hook_manager, hookimpl
 
 if TYPE_CHECKING:
@@ -204,8 +205,8 @@ def add_plugin(source: str) -> None:
     try:
         module = _import_file(path) if path.suffix == ".py" else importlib.import_module(source)
         hook_manager(module)
-    except Exception as error:
-        raise InputError(f"--plugin: {source} cannot be imported: {error!r}") from error
+    except (Exception, SystemExit) as error:
+        raise InputError(f"--plugin: {source} cannot be imported: {error!r}{place(error)}") from error
     _added[module.__name__] = module
     _sources[module.__name__] = str(path.absolute()) if path.suffix == ".py" else source
     _discover.cache_clear()

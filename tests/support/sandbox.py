@@ -1,14 +1,12 @@
-"""Plugins that exist for one test, and the command line in this process."""
+"""Plugins that exist for one test."""
 
 import json
 import sys
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from typer.testing import CliRunner
-
-from rlframe.cli import app
 from rlframe.wiring import registry
+from runs import cli
 
 
 def forget_discovery():
@@ -33,10 +31,6 @@ def own_registry():
             for module in set(registry._added) - before:
                 del sys.modules[module]
             forget_discovery()
-
-
-def cli(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def cli_json(*arguments, exit_code=0):

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+
 from sandbox import cli_json, own_registry
 
 FIXTURES = Path(__file__).with_name("fixtures")

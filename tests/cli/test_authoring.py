@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import pytest
+
+from runs import cli
+from sandbox import own_registry
+
+FAULTY = Path(__file__).parents[1] / "testing" / "fixtures" / "faulty_estimators.py"
+
+
+def test_a_failure_is_shown_with_its_cause_and_what_builds_on_it_is_skipped():
+    with own_registry():
+        result = cli("check", "estimator", "time_limit_ends", "--plugin", FAULTY)
+    assert result.exit_code == 1
+    assert "FAILED estimator time_limit_ends: truncation_bootstraps" in result.stdout
+    assert "Probably: a time limit is taken for an end" in result.stdout
+    assert "1 failed, 1 skipped" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["agnet"], "did you mean 'agent'?"),
+        (["agent", "pop"], "unknown agent 'pop'"),
+        (["estimator", "gae", "lam=95"], "lam: should be less than or equal to 1"),
+        (["estimator", "gae", "lam"], "an override needs `=`"),
+        (["estimator", "gae", "--only", "shape"], "did you mean 'shapes'?"),
+        (["estimator", "gae", "--seed", "-1"], "cannot be negative"),
+    ],
+)
+def test_bad_input_is_no_failed_check(arguments, message):
+    result = cli("check", *arguments)
+    assert result.exit_code == 2
+    assert message in result.stderr
