@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, Self
 
 import torch
 from torch import Tensor
@@ -18,6 +18,12 @@ class Distribution(Protocol):
     def mode(self) -> Tensor: ...
     def log_prob(self, action: Tensor) -> Tensor: ...
     def entropy(self) -> Tensor: ...
+
+    def kl(self, other: Self) -> Tensor:
+        """KL(self ‖ other), [B]."""
+
+    def frozen(self) -> Self:
+        """A copy that neither gradients nor later changes to the weights reach."""
 
 
 def masked(scores: Tensor, mask: Tensor | None) -> Tensor:
@@ -46,11 +52,18 @@ class Categorical:
     def entropy(self) -> Tensor:
         return -(self.log_probs.T.exp() * self.log_probs.T).sum(0)
 
+    def kl(self, other: Self) -> Tensor:
+        return (self.log_probs.T.exp() * (self.log_probs.T - other.log_probs.T)).sum(0)
+
+    def frozen(self) -> Self:
+        return type(self)(self.logits.detach())
+
 
 class MultiCategorical:
     """Actions [B,K] from the logits of K independent choices, side by side."""
 
     def __init__(self, logits: Tensor, counts: Sequence[int]) -> None:
+        self.logits, self.counts = logits, counts
         self.choices = [Categorical(part) for part in logits.split(list(counts), dim=1)]
 
     def sample(self) -> Tensor:
@@ -64,6 +77,12 @@ class MultiCategorical:
 
     def entropy(self) -> Tensor:
         return torch.stack([choice.entropy() for choice in self.choices]).sum(0)
+
+    def kl(self, other: Self) -> Tensor:
+        return torch.stack([ours.kl(theirs) for ours, theirs in zip(self.choices, other.choices, strict=True)]).sum(0)
+
+    def frozen(self) -> Self:
+        return type(self)(self.logits.detach(), self.counts)
 
 
 class Gaussian:
@@ -84,6 +103,13 @@ class Gaussian:
 
     def entropy(self) -> Tensor:
         return (self.log_std + (_HALF_LOG_2PI + 0.5)).sum(-1).expand(len(self.mean))
+
+    def kl(self, other: Self) -> Tensor:
+        z, widening = (self.mean - other.mean) * (-other.log_std).exp(), self.log_std - other.log_std
+        return 0.5 * z.square().sum(1) + (0.5 * (2 * widening).expm1() - widening).sum(-1)
+
+    def frozen(self) -> Self:
+        return type(self)(self.mean.detach(), self.log_std.detach().clone())
 
 
 class SquashedGaussian:

@@ -1,16 +1,22 @@
-"""The skeleton of an on-policy actor-critic: collect a rollout, estimate advantages, take gradient steps."""
+"""The skeleton of an on-policy agent: collect a rollout, estimate advantages, take gradient steps."""
 
 import math
 from abc import abstractmethod
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from torch import Tensor
 
 from rlframe.deep.agent import DeepAgent, inference
+from rlframe.deep.distributions import Distribution
+from rlframe.deep.episodes import EpisodeClock, WholeEpisodes
+from rlframe.deep.losses import ratio_metrics
 from rlframe.deep.normalization import ReturnScale
-from rlframe.deep.policies import StochasticPolicy
+from rlframe.deep.policies import Outputs, StochasticPolicy
 from rlframe.interfaces.agent import Metrics
+from rlframe.interfaces.buffer import RolloutBuffer
 from rlframe.interfaces.on_policy_spec import OnPolicySpec
 from rlframe.interfaces.records import Array, Rollout, Transition
 
@@ -19,7 +25,7 @@ T = TypeVar("T")
 
 
 class OnPolicyBatch(NamedTuple, Generic[T]):
-    """B steps. ``log_prob`` and ``value`` are those of the networks that took them."""
+    """B steps. ``log_prob`` and ``value`` are those of the networks before the update."""
 
     obs: T
     action: T
@@ -31,7 +37,11 @@ class OnPolicyBatch(NamedTuple, Generic[T]):
 
 
 class OnPolicyAgent(DeepAgent[SpecT]):
-    """Provides ``policy`` and ``critic``. A subclass makes an optimiser in ``setup`` and writes ``update``."""
+    """Provides ``policy`` and ``critic``. A subclass makes an optimiser in ``setup`` and writes ``update``.
+
+    A full rollout goes through ``improve``: ``prepare`` (which calls ``estimate``) makes it a batch,
+    and ``learn`` runs ``update`` on each of its ``minibatches``. Any of these can be overridden.
+    """
 
     policy: StochasticPolicy
 
@@ -40,44 +50,86 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         """One gradient step in plain torch, on normalised observations. Returns scalar metrics."""
 
     def value(self, obs: Tensor) -> Tensor:
-        """The critic's V(obs), [B]."""
-        value: Tensor = self.critic(obs).squeeze(1)
-        return value
+        """The critic's V(obs), [B]; 0 for an agent without one."""
+        return self.critic(obs).squeeze(1) if self.spec.has_critic else obs.new_zeros(len(obs))
+
+    def distribution_and_value(self, obs: Tensor, mask: Tensor | None) -> tuple[Distribution, Tensor]:
+        """``policy.distribution`` and ``value``, with one pass through a shared network."""
+        if not isinstance(self.policy.network, Outputs):
+            return self.policy.distribution(obs, mask), self.value(obs)
+        output = self.policy.network.network(obs)
+        return self.policy.head(output[:, :-1], mask), output[:, -1:].squeeze(1)
+
+    def drift(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
+        """``approx_kl`` and ``clip_fraction`` of the policy as it is now, against the one that took the batch."""
+        with inference(self.policy):
+            log_prob = self.policy.distribution(batch.obs, batch.mask).log_prob(batch.action)
+        return ratio_metrics(log_prob - batch.log_prob)
+
+    def compile(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Have the executor run ``function(batch, *tensors)`` as it runs ``update``. The result takes arrays."""
+        size = len(OnPolicyBatch._fields)
+
+        def normalized(obs: Tensor, *rest: Tensor) -> Any:
+            return function(OnPolicyBatch(self.normalizer(obs), *rest[: size - 1]), *rest[size - 1 :])
+
+        compiled = self.executor.compile(name, normalized)
+        return lambda batch, *arrays: compiled(*batch, *arrays)
 
     def _skeleton(self) -> None:
-        actions = self.context.actions
-        network = self.network(actions.n or actions.size, output_gain=0.01)
-        self.policy = StochasticPolicy(network, actions, self.spec.log_std)
-        self.critic = self.network(1, output_gain=1.0)
-        self.return_scale = ReturnScale(self.context.num_envs)
-        if self.context.learning:
-            self.buffer = self.spec.buffer.build(self.context)
+        spec, context = self.spec, self.context
+        width = context.actions.n or context.actions.size
+        network = self.network(width + spec.shared_network, output_gain=0.01)
+        if spec.has_critic:
+            self.critic = Outputs(network, width, width + 1) if spec.shared_network else self.network(1, output_gain=1)
+        network = Outputs(network, 0, width) if spec.shared_network else network
+        self.policy = StochasticPolicy(network, context.actions, spec.log_std)
+        self.return_scale, self.clock = ReturnScale(context.num_envs), EpisodeClock(context.num_envs)
+        self.unit = 1.0
+        """The return that the critic calls 1."""
+        if context.learning and spec.whole_episodes:
+            finished = spec.buffer.build(replace(context, num_envs=1))
+            self.buffer: RolloutBuffer = WholeEpisodes(finished, context.num_envs)
+        elif context.learning:
+            self.buffer = spec.buffer.build(context)
         self._assess = self.executor.compile("assess", self._assess_steps)
-        self._update = self.executor.compile("update", self._update_normalized)
+        self._update = self.compile("update", self.update)
 
     def observe(self, transition: Transition) -> Metrics | None:
+        spec = self.spec
         self.buffer.add(transition)
         self.steps += len(transition)
+        if spec.discount_gradient and not spec.whole_episodes:  # Whole episodes all start at 0.
+            self.clock.tick(transition)
         collected = len(self.buffer)
-        if collected < self.spec.rollout_steps * self.context.num_envs:
+        if collected < spec.rollout_steps * self.context.num_envs:
             return None
         # Schedules stand where the rollout began, so that a rate that ends at 0 wastes no rollout.
         self.advance_schedules(self.steps - collected)
-        batch = self.prepare(self.buffer.drain(self.spec.rollout_steps))
-        self.normalizer.update(batch.obs)
-        return {**self.learn(batch), "explained_variance": _explained_variance(batch.value, batch.target)}
+        steps = self.buffer.drain(spec.rollout_steps)
+        if spec.normalize_reward:
+            self.unit = self.return_scale.update(steps, spec.gamma)
+        metrics = self.improve(steps)
+        self.clock.begin_rollout()
+        return metrics
 
     def truncate(self, envs: Array) -> None:
         self.buffer.truncate(envs)
+        self.clock.restart(envs)
         self.return_scale.running[envs] = 0
+
+    def improve(self, steps: Transition) -> Metrics:
+        """Learn from a rollout [T,N]."""
+        batch = self.prepare(steps)
+        self.normalizer.update(batch.obs)
+        return {**self.learn(batch), "explained_variance": _explained_variance(batch.value, batch.target)}
 
     def prepare(self, steps: Transition) -> OnPolicyBatch[Array]:
         """From a rollout [T,N] to a flat batch with its advantages and targets."""
-        shape, gamma = steps.reward.shape, self.spec.gamma
+        spec, unit, shape = self.spec, self.unit, steps.reward.shape
         flat = steps.map(lambda array: array.reshape(-1, *array.shape[2:]))
         seen = self._assess(flat.obs, flat.action, flat.next_obs, flat.mask)
         # The estimator works on raw rewards; only the critic's unit is scaled.
-        unit = self.return_scale.update(steps, gamma) if self.spec.normalize_reward else 1.0
         rollout = Rollout(
             reward=steps.reward,
             value=unit * seen["value"].reshape(shape),
@@ -85,38 +137,44 @@ class OnPolicyAgent(DeepAgent[SpecT]):
             terminated=steps.terminated,
             truncated=steps.truncated,
         )
-        estimates = self.spec.estimator.estimate(rollout, gamma)
-        if any(np.shape(estimate) != shape for estimate in estimates):
-            raise ValueError(f"{type(self.spec.estimator).__name__} should return two arrays of the shape {shape}")
-        advantage, target = ((estimate / unit).astype(np.float32).ravel() for estimate in estimates)
+        advantage, target = self.estimate(rollout)
+        if spec.discount_gradient and not spec.estimator.discounts_from_start:
+            advantage = advantage * spec.gamma ** self.clock.times(steps)
+        advantage, target = ((estimate / unit).astype(np.float32).ravel() for estimate in (advantage, target))
         return OnPolicyBatch(flat.obs, flat.action, seen["log_prob"], seen["value"], advantage, target, flat.mask)
 
+    def estimate(self, rollout: Rollout) -> tuple[Array, Array]:
+        """The weight of each step in the policy gradient, and the critic's target; both [T,N]."""
+        return self.spec.estimator.checked_estimate(rollout, self.spec.gamma)
+
     def learn(self, batch: OnPolicyBatch[Array]) -> Metrics:
-        """Epochs of shuffled minibatches, equal in size to within one row. Returns their mean metrics."""
-        size = len(batch.obs)
-        count = math.ceil(size / (self.spec.batch_size or size))
-        reports = []
-        for _ in range(self.spec.epochs):
-            if count == 1:
-                reports.append(self._update(*batch))
-                continue
-            for rows in np.array_split(self.rng.permutation(size), count):
-                reports.append(self._update(*[None if array is None else array.take(rows, 0) for array in batch]))
+        """Run ``update`` on each minibatch, and return the mean metrics."""
+        reports: list[Metrics] = [self._update(minibatch) for minibatch in self.minibatches(batch)]
+        if len(reports) == 1:
+            return reports[0]
         return {name: sum(report[name] for report in reports) / len(reports) for name in reports[0]}
 
-    def _assess_steps(self, obs: Tensor, action: Tensor, next_obs: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
-        with inference(self.policy, self.critic):
-            obs, next_obs = self.normalizer(obs), self.normalizer(next_obs)
-            log_prob = self.policy.distribution(obs, mask).log_prob(action)
-            return {"log_prob": log_prob, "value": self.value(obs), "next_value": self.value(next_obs)}
+    def minibatches(self, batch: OnPolicyBatch[Array]) -> Iterator[OnPolicyBatch[Array]]:
+        """Epochs of shuffled minibatches, equal in size to within one row."""
+        size = len(batch.obs)
+        count = math.ceil(size / (self.spec.batch_size or size))
+        for _ in range(self.spec.epochs):
+            if count == 1:
+                yield batch
+                continue
+            for rows in np.array_split(self.rng.permutation(size), count):
+                yield batch._make([None if array is None else array.take(rows, 0) for array in batch])
 
-    def _update_normalized(self, obs: Tensor, *rest: Tensor) -> dict[str, Tensor]:
-        return self.update(OnPolicyBatch(self.normalizer(obs), *rest))
+    def _assess_steps(self, obs: Tensor, action: Tensor, next_obs: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
+        with inference(self.policy, *([self.critic] if self.spec.has_critic else [])):
+            distribution, value = self.distribution_and_value(self.normalizer(obs), mask)
+            next_value = self.value(self.normalizer(next_obs))
+            return {"log_prob": distribution.log_prob(action), "value": value, "next_value": next_value}
 
 
 def _explained_variance(value: Array, target: Array) -> float:
     """1 for a perfect critic, 0 for one no better than a constant."""
-    centred, residual = target - target.mean(), target - value
-    residual -= residual.mean()
+    residual = target - value
+    centred, residual = target - target.sum() / len(target), residual - residual.sum() / len(target)
     total = float(centred @ centred)
     return 1 - float(residual @ residual) / total if total else 0.0

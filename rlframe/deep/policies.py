@@ -17,7 +17,10 @@ class StochasticPolicy(nn.Module):
             self.log_std = nn.Parameter(torch.full(actions.shape, log_std))
 
     def distribution(self, obs: Tensor, mask: Tensor | None = None) -> Distribution:
-        output = self.network(obs)
+        return self.head(self.network(obs), mask)
+
+    def head(self, output: Tensor, mask: Tensor | None = None) -> Distribution:
+        """The distribution that the network's ``output`` stands for."""
         if self.kind == "discrete":
             return Categorical(output, mask)
         if self.kind == "multi_discrete":
@@ -27,6 +30,18 @@ class StochasticPolicy(nn.Module):
     def forward(self, obs: Tensor, mask: Tensor | None = None, explore: bool = False) -> Tensor:
         distribution = self.distribution(obs, mask)
         return distribution.sample() if explore else distribution.mode()
+
+
+class Outputs(nn.Module):
+    """Some of a network's outputs, so that a policy and a critic can share all its other layers."""
+
+    def __init__(self, network: nn.Module, start: int, stop: int) -> None:
+        super().__init__()
+        self.network, self.start, self.stop = network, start, stop
+
+    def forward(self, obs: Tensor) -> Tensor:
+        output: Tensor = self.network(obs)[:, self.start : self.stop]
+        return output
 
 
 class SquashedPolicy(nn.Module):

@@ -26,6 +26,13 @@ class Estimator(Component):
     def estimate(self, rollout: Rollout, gamma: float) -> tuple[Array, Array]:
         """The advantage and the critic's target, both [T,N]."""
 
+    def checked_estimate(self, rollout: Rollout, gamma: float) -> tuple[Array, Array]:
+        """``estimate``, for callers that take any plugin: a wrong shape would broadcast into nonsense."""
+        advantage, target = map(np.asarray, self.estimate(rollout, gamma))
+        if not advantage.shape == target.shape == rollout.reward.shape:
+            raise ValueError(f"{type(self).__name__} should return two arrays of the shape {rollout.reward.shape}")
+        return advantage, target
+
 
 def discounted_sum(terms: Array, decay: Array) -> Array:
     """y[t] = terms[t] + decay[t] · y[t+1], from the last row to the first; all [T,N]."""

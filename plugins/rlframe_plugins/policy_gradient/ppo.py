@@ -5,10 +5,13 @@ With w = π(a|s) / π_old(a|s), several epochs of minibatches minimise
     −min(wA, clip(w, 1−ε, 1+ε)A) + c₁(V(s) − target)² − c₂H(π(·|s))
 """
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
-from rlframe.deep import OnPolicyAgent, OnPolicyBatch, error, standardized
+from rlframe import Array
+from rlframe.deep import OnPolicyAgent, OnPolicyBatch, error, ratio_metrics, standardized
 
 from .ppo_spec import PPO
 
@@ -19,30 +22,39 @@ def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: Tensor | float) ->
     return (ratio * advantage).clamp(max=advantage + clip * advantage.abs()).mean()
 
 
+def clipped_value_loss(value: Tensor, old_value: Tensor, target: Tensor, clip: Tensor | None) -> Tensor:
+    """The squared error, of which moving more than ``clip`` from the old value removes no more; all [B]."""
+    loss = error(value, target).square()
+    if clip is not None:
+        loss = torch.maximum(loss, error(value.clamp(old_value - clip, old_value + clip), target).square())
+    return loss.mean()
+
+
 class PPOAgent(OnPolicyAgent[PPO]):
     def setup(self) -> None:
-        self.clip = self.scheduled(self.spec.clip)
-        self.entropy_weight = self.scheduled(self.spec.entropy_weight)
-        self.optimizer = self.adam(self.policy, self.critic, eps=1e-5, max_norm=self.spec.max_grad_norm)
+        spec = self.spec
+        self.clip, self.entropy_weight = self.scheduled(spec.clip), self.scheduled(spec.entropy_weight)
+        self.value_clip = None if spec.value_clip is None else self.scheduled(spec.value_clip)
+        self.optimizer = self.adam(self.policy, self.critic, eps=1e-5, max_norm=spec.max_grad_norm)
+        self._drift = self.compile("drift", self.drift)
 
     def update(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
         advantage = standardized(batch.advantage) if self.spec.normalize_advantage else batch.advantage
-        distribution = self.policy.distribution(batch.obs, batch.mask)
+        distribution, value = self.distribution_and_value(batch.obs, batch.mask)
         log_ratio = distribution.log_prob(batch.action) - batch.log_prob
-        ratio = log_ratio.exp()
 
-        policy_loss = -clipped_surrogate(ratio, advantage, self.clip)
-        value_loss = error(self.value(batch.obs), batch.target).square().mean()
+        policy_loss = -clipped_surrogate(log_ratio.exp(), advantage, self.clip)
+        value_loss = clipped_value_loss(value, batch.value, batch.target, self.value_clip)
         entropy = distribution.entropy().mean()
         loss = policy_loss + self.spec.value_weight * value_loss - self.entropy_weight * entropy
         grad_norm = self.optimizer.minimize(loss)
 
-        with torch.no_grad():
-            return {
-                "policy_loss": policy_loss,
-                "value_loss": value_loss,
-                "entropy": entropy,
-                "approx_kl": (ratio - 1 - log_ratio).mean(),
-                "clip_fraction": ((ratio - 1).abs() > self.clip).float().mean(),
-                "grad_norm": grad_norm,
-            }
+        losses = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        return losses | ratio_metrics(log_ratio, self.clip) | {"grad_norm": grad_norm}
+
+    def minibatches(self, batch: OnPolicyBatch[Array]) -> Iterator[OnPolicyBatch[Array]]:
+        """They stop before the first on which the policy has moved further than ``max_kl``."""
+        for index, minibatch in enumerate(super().minibatches(batch)):
+            if self.spec.max_kl and index and self._drift(minibatch)["approx_kl"] > self.spec.max_kl:
+                return
+            yield minibatch

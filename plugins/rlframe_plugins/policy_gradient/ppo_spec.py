@@ -11,6 +11,8 @@ class PPO(OnPolicySpec):
     normalize_reward: bool = option(True, "Let the critic learn returns in units of their running size.")
     normalize_advantage: bool = option(True, "Standardise the advantages of each minibatch.")
     clip: Schedule = option(0.2, "How far the probability ratio may leave 1 before it stops paying.")
+    value_clip: Schedule | None = option(None, "The same for a value, in the critic's units; null is no limit.")
+    max_kl: float | None = option(None, "Ends a rollout's epochs once `approx_kl` exceeds it; null never.", gt=0)
     entropy_weight: Schedule = option(0.0, "The weight of the entropy bonus.")
     value_weight: float = option(0.5, "The weight of the critic's loss.", ge=0)
     max_grad_norm: float | None = option(0.5, "Longer gradients are scaled down to this; null is no limit.", gt=0)

@@ -1,0 +1,62 @@
+"""One update rule at three cadences: after every step, after a short rollout, and in several processes."""
+
+from typing import Literal
+
+from pydantic import field_validator
+
+from rlframe import Agent, Context, Estimator, OnPolicySpec, Schedule, option
+
+
+class A2C(OnPolicySpec):
+    """Synchronous advantage actor-critic: one gradient step on a short rollout of every env."""
+
+    estimator: Estimator = option("n_step", "Gives the advantages and the critic's targets.")
+    rollout_steps: int = option(5, "Steps of each env between two updates.", ge=1)
+    optimizer: Literal["rmsprop", "adam"] = option("rmsprop", "The optimiser of both networks.")
+    lr: Schedule = option({"start": 7e-4, "end": 0}, "The optimiser's learning rate.")
+    normalize_advantage: bool = option(False, "Standardise the advantages of each batch.")
+    entropy_weight: Schedule = option(0.0, "The weight of the entropy bonus.")
+    value_weight: float = option(0.5, "The weight of the critic's loss.", ge=0)
+    max_grad_norm: float | None = option(0.5, "Longer gradients are scaled down to this; null is no limit.", gt=0)
+
+    def build(self, context: Context) -> Agent:
+        from .actor_critic import ActorCriticAgent
+
+        return ActorCriticAgent(self, context)
+
+
+class ActorCritic(A2C):
+    """Online actor-critic: the policy and the critic learn from each step's TD error as it comes."""
+
+    estimator: Estimator = option("td", "Sees one step at a time, on which every trace is the TD error.")
+    rollout_steps: int = option(1, "Always 1; a2c takes longer rollouts.", ge=1, le=1)
+
+    @field_validator("estimator")
+    @classmethod
+    def _works_on_one_step(cls, estimator: Estimator) -> Estimator:
+        if estimator.needs_episodes:
+            raise ValueError("needs whole episodes, but this agent learns after every step; use a2c or vpg")
+        return estimator
+
+
+class A3C(A2C):
+    """Asynchronous advantage actor-critic (Mnih et al., 2016): A2C in several processes, on shared parameters."""
+
+    needs_env = True
+    reproducible = False
+
+    workers: int = option(
+        2, "Learning processes, the run's own included. Each has its own envs and takes up to `steps`.", ge=1, le=256
+    )
+
+    @field_validator("normalize_obs")
+    @classmethod
+    def _workers_see_alike(cls, normalize_obs: bool) -> bool:
+        if normalize_obs:
+            raise ValueError("would give each worker its own statistics for the same parameters; use a2c")
+        return normalize_obs
+
+    def build(self, context: Context) -> Agent:
+        from .actor_critic import AsynchronousAgent
+
+        return AsynchronousAgent(self, context)

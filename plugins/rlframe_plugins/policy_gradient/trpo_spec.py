@@ -1,0 +1,32 @@
+from pydantic import field_validator
+
+from rlframe import Agent, Context, OnPolicySpec, Schedule, option
+
+
+class TRPO(OnPolicySpec):
+    """Trust region policy optimisation (Schulman et al., 2015): natural gradient steps of a bounded KL divergence."""
+
+    max_kl: float = option(0.01, "The limit on the mean KL(new ‖ old) of one step.", gt=0)
+    cg_steps: int = option(15, "The most iterations of conjugate gradient.", ge=1)
+    damping: float = option(0.1, "Added to the diagonal of the KL's Hessian.", ge=0)
+    backtracks: int = option(10, "The step sizes to try, before the policy is left as it was.", ge=1)
+    shrink: float = option(0.8, "The ratio of each step size to the one before.", gt=0, lt=1)
+    lr: Schedule = option(1e-3, "Adam's learning rate for the critic.")
+    rollout_steps: int = option(2048, "Steps of each env between two updates.", ge=1)
+    epochs: int = option(10, "The critic's passes over each rollout.", ge=1)
+    batch_size: int | None = option(128, "The most steps in one of the critic's steps; null takes the rollout.", ge=1)
+    normalize_obs: bool = option(True, "Standardise observations by their running mean and variance.")
+    normalize_reward: bool = option(True, "Let the critic learn returns in units of their running size.")
+    normalize_advantage: bool = option(True, "Standardise the advantages of each rollout.")
+
+    @field_validator("shared_network")
+    @classmethod
+    def _keeps_the_trust_region(cls, shared: bool) -> bool:
+        if shared:
+            raise ValueError("fitting a critic that shares layers would move the policy out of its trust region")
+        return shared
+
+    def build(self, context: Context) -> Agent:
+        from .trpo import TRPOAgent
+
+        return TRPOAgent(self, context)
