@@ -45,8 +45,10 @@ class _Shared:
 
 
 def _parameters(agent: Learner) -> list[Any]:
-    modules = [module for module in vars(agent).values() if isinstance(module, torch.nn.Module)]
-    return [parameter.detach().numpy().reshape(-1) for parameter in torch.nn.ModuleList(modules).parameters()]
+    """Views of the networks' weights, and of the normaliser's, which only the run's own agent moves."""
+    modules = torch.nn.ModuleList(module for module in vars(agent).values() if isinstance(module, torch.nn.Module))
+    normalizer = [agent.normalizer.shift, agent.normalizer.scale] if agent.normalizer.running else []
+    return [tensor.detach().numpy().reshape(-1) for tensor in (*modules.parameters(), *normalizer)]
 
 
 @contextmanager
@@ -114,6 +116,7 @@ def _serve(job: bytes, index: int, memory: tuple[Any, Any], pipe: Connection) ->
     try:
         build, context = cloudpickle.loads(job)
         agent, made = build(context), [context.make_env() for _ in range(context.num_envs)]
+        agent.updates_normalizer = False
         with LocalEnvs(made, context.observations, context.actions) as envs, agent.running():
             envs.reset(context.seed.spawn(1)[0])
             shared = _Shared(agent, *memory)

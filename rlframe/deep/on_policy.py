@@ -44,6 +44,8 @@ class OnPolicyAgent(DeepAgent[SpecT]):
     """
 
     policy: StochasticPolicy
+    updates_normalizer = True
+    """False for a copy that is handed another agent's statistics."""
 
     @abstractmethod
     def update(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
@@ -121,7 +123,8 @@ class OnPolicyAgent(DeepAgent[SpecT]):
     def improve(self, steps: Transition) -> Metrics:
         """Learn from a rollout [T,N]."""
         batch = self.prepare(steps)
-        self.normalizer.update(batch.obs)
+        if self.updates_normalizer:
+            self.normalizer.update(batch.obs)
         return {**self.learn(batch), "explained_variance": _explained_variance(batch.value, batch.target)}
 
     def prepare(self, steps: Transition) -> OnPolicyBatch[Array]:

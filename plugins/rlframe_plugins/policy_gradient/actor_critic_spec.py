@@ -10,10 +10,11 @@ from rlframe import Agent, Context, Estimator, OnPolicySpec, Schedule, option
 class A2C(OnPolicySpec):
     """Synchronous advantage actor-critic: one gradient step on a short rollout of every env."""
 
-    estimator: Estimator = option("n_step", "Gives the advantages and the critic's targets.")
-    rollout_steps: int = option(5, "Steps of each env between two updates.", ge=1)
+    rollout_steps: int = option(32, "Steps of each env between two updates.", ge=1)
     optimizer: Literal["rmsprop", "adam"] = option("rmsprop", "The optimiser of both networks.")
     lr: Schedule = option({"start": 7e-4, "end": 0}, "The optimiser's learning rate.")
+    normalize_obs: bool = option(True, "Standardise observations by their running mean and variance.")
+    normalize_reward: bool = option(True, "Let the critic learn returns in units of their running size.")
     normalize_advantage: bool = option(False, "Standardise the advantages of each batch.")
     entropy_weight: Schedule = option(0.0, "The weight of the entropy bonus.")
     value_weight: float = option(0.5, "The weight of the critic's loss.", ge=0)
@@ -30,6 +31,10 @@ class ActorCritic(A2C):
 
     estimator: Estimator = option("td", "Sees one step at a time, on which every trace is the TD error.")
     rollout_steps: int = option(1, "Always 1; a2c takes longer rollouts.", ge=1, le=1)
+    gamma: float = option(0.98, "The discount.", ge=0, le=1)
+    optimizer: Literal["rmsprop", "adam"] = option("adam", "The optimiser of both networks.")
+    lr: Schedule = option({"start": 3e-4, "end": 0}, "The optimiser's learning rate.")
+    max_grad_norm: float | None = option(None, "Longer gradients are scaled down to this; null is no limit.", gt=0)
 
     @field_validator("estimator")
     @classmethod
@@ -48,13 +53,6 @@ class A3C(A2C):
     workers: int = option(
         2, "Learning processes, the run's own included. Each has its own envs and takes up to `steps`.", ge=1, le=256
     )
-
-    @field_validator("normalize_obs")
-    @classmethod
-    def _workers_see_alike(cls, normalize_obs: bool) -> bool:
-        if normalize_obs:
-            raise ValueError("would give each worker its own statistics for the same parameters; use a2c")
-        return normalize_obs
 
     def build(self, context: Context) -> Agent:
         from .actor_critic import AsynchronousAgent

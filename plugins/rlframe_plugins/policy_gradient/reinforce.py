@@ -7,9 +7,10 @@ over the steps of other episodes: an episode's own would shrink the gradient by 
 """
 
 import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
-from rlframe import Array, Rollout
+from rlframe import Array, InputError, Rollout
 from rlframe.deep import OnPolicyAgent, OnPolicyBatch
 
 from .reinforce_spec import Reinforce
@@ -22,8 +23,23 @@ def mean_of_others(returns: Array, episode: Array, earlier: Array) -> Array:
     return np.asarray((total / np.maximum(count, 1))[episode])
 
 
+class Tilted(nn.Module):
+    """Multiplies the odds of the actions by constants."""
+
+    def __init__(self, odds: tuple[float, ...]) -> None:
+        super().__init__()
+        self.log_odds = nn.Buffer(torch.tensor(np.log(odds), dtype=torch.float32))
+
+    def forward(self, logits: Tensor) -> Tensor:
+        return logits + self.log_odds
+
+
 class ReinforceAgent(OnPolicyAgent[Reinforce]):
     def setup(self) -> None:
+        if (odds := self.spec.initial_odds) is not None:
+            if not 0 < len(odds) == (count := self.context.actions.n):
+                raise InputError(("agent.initial_odds", f"has {len(odds)} entries for {count} discrete actions"))
+            self.policy.network = nn.Sequential(self.policy.network, Tilted(odds))
         self.entropy_weight = self.scheduled(self.spec.entropy_weight)
         self.optimizer = self.adam(self.policy, max_norm=self.spec.max_grad_norm)
         self.last_batch = np.zeros(2)
