@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rlframe.interfaces.estimator import Estimator
-from rlframe.study.lab import Errors, LabResult, Measurement
+from rlframe.study.estimator_lab import Errors, LabResult, Measurement
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 QUANTITIES = ("advantage", "gradient")
+PLOTTED = {"bias": "bias", "mse": "mean squared error"}
 
 
 def label(estimator: Estimator, without: str = "") -> str:
@@ -63,36 +66,36 @@ def lab_summary(result: LabResult) -> dict[str, Any]:
 
 
 def plot_lab(result: LabResult) -> Figure:
-    """A row for the advantage and one for the gradient: each estimator's errors, then the curves over λ."""
+    """A row for the advantage and one for the gradient: each estimator's errors, then their curves over λ."""
     from matplotlib.figure import Figure
 
-    figure = Figure((14 if result.curves else 9.5, 7.5), layout="constrained")
-    for name, axes in zip(QUANTITIES, figure.subplots(2, 3 if result.curves else 2), strict=True):
-        for critic, panel in zip(("exact", "wrong"), axes, strict=False):
-            _bars(panel, [one for one in result.measurements if one.critic == critic], name)
-            panel.set_title(f"{name.capitalize()}, {critic} critic")
-        if result.curves:
-            _curves(axes[2], result.curves, name)
+    columns = len(PLOTTED) * (2 if result.curves else 1)
+    figure = Figure((4.2 * columns, 7.5), layout="constrained")
+    for quantity, row in zip(QUANTITIES, figure.subplots(2, columns), strict=True):
+        for column, (statistic, words) in enumerate(PLOTTED.items()):
+            value = attrgetter(f"{quantity}.{statistic}")
+            _bars(row[column], result.measurements, value)
+            row[column].set_title(f"{quantity.capitalize()}: {words}")
+            if result.curves:
+                _curves(row[len(PLOTTED) + column], result.curves, value)
+                row[len(PLOTTED) + column].set_title(f"{quantity.capitalize()}: {words} over λ")
     return figure
 
 
-def _bars(axes: Axes, measurements: list[Measurement], name: str) -> None:
-    errors, rows = [getattr(one, name) for one in measurements], range(len(measurements))
-    squared_bias = [one.bias**2 for one in errors]
-    axes.barh(rows, squared_bias, color="C3", label="bias²")
-    bars = axes.barh(rows, [one.variance for one in errors], left=squared_bias, color="C0", label="variance")
-    axes.bar_label(bars, [f" {one.mse:.2g}" for one in errors], fontsize="small")
-    axes.set_yticks(rows, [label(one.estimator) for one in measurements], parse_math=False)
-    axes.set(xlabel="mean squared error", xlim=(0, 1.25 * max(one.mse for one in errors) or 1), yinverted=True)
-    axes.ticklabel_format(axis="x", scilimits=(-2, 4))
+def _bars(axes: Axes, measurements: list[Measurement], value: Callable[[Measurement], float]) -> None:
+    for critic, offset in ("exact", -0.2), ("wrong", 0.2):
+        own = [one for one in measurements if one.critic == critic]
+        axes.barh(np.arange(len(own)) + offset, list(map(value, own)), 0.4, label=f"{critic} critic")
+    axes.set_yticks(range(len(own)), [label(one.estimator) for one in own], parse_math=False)
+    axes.invert_yaxis()
+    axes.locator_params(axis="x", nbins=4)
     axes.legend(fontsize="small")
 
 
-def _curves(axes: Axes, curves: list[list[Measurement]], name: str) -> None:
-    for index, curve in enumerate(curves):
-        lam, errors = [vars(one.estimator)["lam"] for one in curve], [getattr(one, name) for one in curve]
-        title = f"{label(curve[0].estimator, without='lam')}, {curve[0].critic} critic"
-        axes.plot(lam, [one.mse for one in errors], "o-", color=f"C{index}", markersize=3, label=title)
-        axes.plot(lam, [one.bias**2 for one in errors], ":", color=f"C{index}")
-    axes.set(title=f"{name.capitalize()} over λ", xlabel="λ", ylabel="mean squared error (dotted: bias²)")
+def _curves(axes: Axes, curves: list[list[Measurement]], value: Callable[[Measurement], float]) -> None:
+    for curve in curves:
+        name = f"{label(curve[0].estimator, without='lam')}, {curve[0].critic} critic"
+        style = "o-" if curve[0].critic == "exact" else "x--"
+        axes.plot([vars(one.estimator)["lam"] for one in curve], list(map(value, curve)), style, ms=4, label=name)
+    axes.set(xlabel="λ", ylim=(0, None))
     axes.legend(fontsize="small")

@@ -1,6 +1,6 @@
 """The final evaluation return of configs or presets, for several seeds.
 
-    python tests/benchmarks/on_policy_learning.py "env=CartPole-v1 agent=vpg" trpo-pendulum --seeds 0 1 2 3 4
+python tests/benchmarks/on_policy_learning.py "env=CartPole-v1 agent=vpg" trpo-pendulum --seeds 0 1 2 3 4
 """
 
 import argparse

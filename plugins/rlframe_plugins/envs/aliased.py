@@ -33,7 +33,9 @@ def aliased_gridworld(aliased: bool = True, render_mode: str | None = None) -> E
     steps = [(end, move, end, 0, 1) for move in range(4)]
     for cell in range(5):
         up, right, down, left = cell, min(cell + 1, 4), end if cell in prizes else cell, max(cell - 1, 0)
-        steps += [(cell, move, to, prizes[cell] if to == end else 0, 1) for move, to in enumerate((up, right, down, left))]
+        steps += [
+            (cell, move, to, prizes[cell] if to == end else 0, 1) for move, to in enumerate((up, right, down, left))
+        ]
     model = FiniteMDP.from_dynamics(steps, start=[0.2] * 5 + [0])
     env = ModelEnv(model, layout=Layout(actions=tuple("↑→↓←")), render_mode=render_mode)
     return _seen_as(env, (0, 1, 2, 1, 3, 4)) if aliased else env

@@ -87,15 +87,20 @@ class LabResult:
 
 def lab(mdp: FiniteMDP, estimator: Any = None, **settings: Any) -> LabResult:
     """Run estimators on the same episodes, with the exact critic and a wrong one. See ``LabSettings``."""
+    return run_lab(mdp, validate(LabSettings, {"estimator": estimator, **settings}))
+
+
+def run_lab(mdp: object, settings: LabSettings) -> LabResult:
     if not isinstance(mdp, FiniteMDP):
         raise InputError(f"the lab needs a FiniteMDP, whose states are observed, not a {type(mdp).__name__}")
-    checked = validate(LabSettings, {"estimator": estimator, **settings})
-    bench = _Bench(mdp, checked)
-    measurements = [bench.measure(one, critic) for critic in bench.critics for one in checked.estimator]
-    families = {repr(family): family for one in checked.estimator if (family := list(_over_lambda(one)))}
-    curves = [[bench.measure(one, critic) for one in family] for critic in bench.critics for family in families.values()]
+    bench = _Bench(mdp, settings)
+    measurements = [bench.measure(one, critic) for critic in bench.critics for one in settings.estimator]
+    families = {repr(family): family for one in settings.estimator if (family := list(_over_lambda(one)))}
+    curves = [
+        [bench.measure(one, critic) for one in family] for critic in bench.critics for family in families.values()
+    ]
     return LabResult(
-        checked, bench.episodes, bench.critic_error, bench.exact.expected_return, bench.gradient, measurements, curves
+        settings, bench.episodes, bench.critic_error, bench.exact.expected_return, bench.gradient, measurements, curves
     )
 
 

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+import torch
+
+from on_policy import CONTINUOUS, batches_of, make_agent, random_rollout, step, weights
+from rlframe.deep import episodes
+
+# At zero observations a new critic says 0, so a reward of 1 has a TD error of 1.
+TIMED = {"name": "a2c", "estimator": "td", "gamma": 0.5, "discount_gradient": True}
+PLAIN_REINFORCE = {"name": "reinforce", "baseline": "none", "gamma": 1}
+
+
+def fed(config, steps, num_envs=1):
+    agent = make_agent(config, num_envs=num_envs, executor="eager")
+    batches = batches_of(agent)
+    for one in steps:
+        agent.observe(one)
+    return agent, batches
+
+
+def test_the_time_of_an_episode_runs_on_across_rollouts():
+    steps = [step([0, 1], 1, terminated=[0, t == 2]) for t in range(4)]
+    _, batches = fed(TIMED | {"rollout_steps": 2}, steps, num_envs=2)
+    assert [batch.advantage.tolist() for batch in batches] == [[1, 1, 1 / 2, 1 / 2], [1 / 4, 1 / 4, 1 / 8, 1]]
+    assert batches[1].target.tolist() == [1] * 4
+
+
+def test_steps_that_a_rollout_drops_still_count_as_time():
+    _, batches = fed(TIMED | {"rollout_steps": 1}, [step([0], 1), step([0, 1], 1), step([0, 1], 1)], num_envs=2)
+    assert [batch.advantage.tolist() for batch in batches] == [[1, 1 / 2], [1 / 4, 1 / 2]]
+
+
+@pytest.mark.parametrize(("before", "expected"), [(2, [1, 1 / 2]), (3, [1 / 4, 1])])
+def test_time_starts_again_after_a_lost_episode(before, expected):
+    agent, batches = fed(TIMED | {"rollout_steps": 2}, [step([0], 1)] * before)
+    agent.truncate(np.array([0]))
+    for _ in range(4 - before):
+        agent.observe(step([0], 1))
+    assert batches[1].advantage.tolist() == expected
+
+
+def test_without_a_critic_an_update_takes_only_whole_episodes():
+    steps = [step([0, 1], [1, 10], terminated=[t % 2, t == 4]) for t in range(5)]
+    _, batches = fed(PLAIN_REINFORCE | {"rollout_steps": 2}, steps, num_envs=2)
+    assert [batch.target.tolist() for batch in batches] == [[2, 1, 2, 1], [50, 40, 30, 20, 10]]
+
+
+def test_with_a_critic_monte_carlo_bootstraps_at_the_edge_of_a_rollout():
+    agent, batches = fed({"name": "a2c", "estimator": "monte_carlo", "gamma": 0.5, "rollout_steps": 2}, [])
+    list(agent.critic.parameters())[-1].detach().fill_(8)
+    for _ in range(2):
+        agent.observe(step([0], 1))
+    assert batches[0].target.tolist() == [3.5, 5]
+
+
+def test_an_unfinished_episode_is_saved_but_a_lost_one_is_dropped():
+    config = PLAIN_REINFORCE | {"rollout_steps": 1}
+    resumed, batches = fed(config, [], num_envs=2)
+    resumed.load_state_dict(fed(config, [step([0, 1], [1, 10])], num_envs=2)[0].state_dict())
+    resumed.truncate(np.array([1]))
+    resumed.observe(step([0, 1], [2, 20], terminated=True))
+    assert batches[0].target.tolist() == [3, 2, 20]
+
+
+def test_waiting_for_an_endless_episode_is_reported(monkeypatch, caplog):
+    monkeypatch.setattr(episodes, "LONG_EPISODE", 3)
+    fed(PLAIN_REINFORCE, [step([0])] * 5)
+    assert caplog.text.count("env.max_episode_steps") == 1
+
+
+def test_no_minibatch_is_left_with_one_row():
+    agent = make_agent({"name": "ppo", "epochs": 1}, executor="eager")
+    batch = agent.prepare(random_rollout(agent, 65))
+    parts = list(agent.minibatches(batch))
+    assert [len(part.obs) for part in parts] == [33, 32]
+    assert sorted(np.concatenate([part.advantage for part in parts])) == sorted(batch.advantage)
+    agent.learn(batch)
+    assert np.isfinite(weights(agent.policy, agent.critic)).all()
+
+
+def test_a_shared_network_has_one_set_of_hidden_layers():
+    agent = make_agent({"name": "ppo", "shared_network": True, "network": {"hidden": [5]}}, CONTINUOUS)
+    assert sum(map(len, agent.optimizer.blocks)) == (3 + 1) * 5 + (5 + 1) * (2 + 1) + 2
+    obs = torch.arange(6.0).view(2, 3)
+    distribution, value = agent.distribution_and_value(obs, None)
+    assert torch.equal(distribution.mode(), agent.policy.distribution(obs).mode())
+    assert torch.equal(value, agent.value(obs))
