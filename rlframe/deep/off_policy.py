@@ -3,14 +3,20 @@
 from abc import abstractmethod
 from typing import Any, NamedTuple, TypeVar
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from rlframe.deep.agent import DeepAgent
+from rlframe.deep.exploration import Exploration
+from rlframe.deep.targets import follow, target_of
+from rlframe.errors import InputError
 from rlframe.interfaces.agent import Metrics
+from rlframe.interfaces.context import Context
 from rlframe.interfaces.off_policy_spec import OffPolicySpec
 from rlframe.interfaces.records import Array, Transition
+from rlframe.interfaces.state import State
 
 SpecT = TypeVar("SpecT", bound=OffPolicySpec)
+M = TypeVar("M", bound=nn.Module)
 
 
 class OffPolicyBatch(NamedTuple):
@@ -29,6 +35,17 @@ class OffPolicyBatch(NamedTuple):
 class OffPolicyAgent(DeepAgent[SpecT]):
     """A subclass makes ``policy``, its critics and optimisers in ``setup``, and writes ``update``."""
 
+    exploration: Exploration | None = None
+    """For a policy that is not random by itself: what is done to its actions while it explores."""
+
+    policy_attributes = (*DeepAgent.policy_attributes, "steps")  # type: ignore[assignment]
+    transient = (*DeepAgent.transient, "_followers")  # type: ignore[assignment]
+
+    def __init__(self, spec: SpecT, context: Context) -> None:
+        super().__init__(spec, context)
+        if spec.target_every and not self._followers:
+            raise InputError(("agent.target_every", "has no effect: this agent makes no target with `self.target`"))
+
     @abstractmethod
     def update(self, batch: OffPolicyBatch) -> dict[str, Tensor]:
         """One gradient step in plain torch, on normalised observations.
@@ -40,42 +57,73 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         """Keyword arguments for the next ``update``: the way to branch on ``steps`` or ``updates``."""
         return {}
 
+    def target(self, network: M) -> M:
+        """A copy of ``network`` that the skeleton moves after it, as ``tau`` and ``target_every`` say."""
+        self._followers.append((copy := target_of(network), network))
+        return copy
+
+    def targets_due(self) -> bool:
+        """Whether the targets move after the latest update, where there is no ``target_every``."""
+        return True
+
     def _skeleton(self) -> None:
         self.updates = 0
         """Gradient steps so far."""
+        self._followers: list[tuple[nn.Module, nn.Module]] = []
         if self.context.learning:
             self.buffer = self.spec.buffer.build(self.context)
         self._update = self.executor.compile("update", self._update_normalized)
+        self._move_targets = self.executor.compile("move_targets", self._follow)
 
     def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
         if explore and self.context.learning and self.steps < self.spec.warmup_steps:
             return self.context.actions.random(self.rng, len(obs), mask)
+        if explore and self.exploration:
+            return self.exploration.perturb(super().act(obs, explore=False, mask=mask), mask, self.steps)
         return super().act(obs, explore=explore, mask=mask)
 
     def observe(self, transition: Transition) -> Metrics | None:
         spec = self.spec
         self.buffer.add(transition)
         self.normalizer.update(transition.obs)
-        self.steps += len(transition)
-        self.advance_schedules(self.steps)
-        # Counted from the total, so the ratio of updates to steps is the same for any number of envs.
-        due = (self.steps - spec.warmup_steps) // spec.train_every * spec.gradient_steps
-        metrics = None
-        while self.updates < due:
-            metrics = self.learn()
+        if self.exploration:
+            self.exploration.restart(transition.env[transition.terminated | transition.truncated])
+        metrics: dict[str, float] = {}
+        # Step by step, so that updates and target moves come in the same order for any number of envs.
+        for _ in range(len(transition)):
+            self.steps += 1
+            self.advance_schedules(self.steps)
+            if spec.target_every and self.steps % spec.target_every == 0:
+                self._move_targets()
+            if self.steps > spec.warmup_steps and (self.steps - spec.warmup_steps) % spec.train_every == 0:
+                for _ in range(spec.gradient_steps):
+                    metrics |= self.learn()
         return metrics
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self.advance_schedules(self.steps)
 
     def truncate(self, envs: Array) -> None:
         self.buffer.truncate(envs)
+        if self.exploration:
+            self.exploration.restart(envs)
 
-    def learn(self) -> Metrics:
+    def learn(self) -> dict[str, float]:
+        """One update from a fresh sample."""
         s = self.buffer.sample(self.spec.batch_size, self.spec.gamma)
         arrays = s.obs, s.next_obs, s.action, s.reward, s.discount, s.weight, s.mask, s.next_mask
         metrics: dict[str, Any] = self._update(*arrays, **self.flags())
         self.updates += 1
         if "error" in metrics:
             self.buffer.prioritize(s.slot, metrics.pop("error"))
+        if self._followers and not self.spec.target_every and self.targets_due():
+            self._move_targets()
         return metrics
+
+    def _follow(self) -> None:
+        for target, network in self._followers:
+            follow(target, network, self.spec.tau)
 
     def _update_normalized(self, obs: Tensor, next_obs: Tensor, *rest: Tensor, **flags: Any) -> dict[str, Tensor]:
         return self.update(OffPolicyBatch(self.normalizer(obs), self.normalizer(next_obs), *rest), **flags)

@@ -9,5 +9,5 @@ from rlframe.wiring.spec import option
 class DeepSpec(AgentSpec):
     gamma: float = option(0.99, "The discount.", ge=0, le=1)
     lr: Schedule = option(3e-4, "Adam's learning rate.")
-    network: NetworkSpec = option("mlp", "The architecture of every network of the agent.")
+    network: NetworkSpec = option("auto", "The architecture of every network of the agent.")
     normalize_obs: bool = option(False, "Standardise observations by their running mean and variance.")

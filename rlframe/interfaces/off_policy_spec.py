@@ -1,7 +1,11 @@
 """The settings that off-policy deep agents share."""
 
+from typing import Literal
+
 from rlframe.interfaces.buffer import ReplayBufferSpec
 from rlframe.interfaces.deep_spec import DeepSpec
+from rlframe.interfaces.network import NetworkSpec
+from rlframe.wiring.schedule import Schedule, UnitSchedule
 from rlframe.wiring.spec import option
 
 
@@ -13,4 +17,33 @@ class OffPolicySpec(DeepSpec):
     warmup_steps: int = option(1000, "Steps with uniform random actions, before any learning.", ge=0)
     train_every: int = option(1, "Steps, summed over envs, between two rounds of learning.", ge=1)
     gradient_steps: int = option(1, "Gradient steps in each round.", ge=1)
-    tau: float = option(0.005, "The share of a network that its target takes over in one update.", gt=0, le=1)
+    tau: float = option(0.005, "The share of a network that its target takes over in one move; 1 copies.", gt=0, le=1)
+    target_every: int | None = option(None, "Steps between moves of the targets; null is after each update.", ge=1)
+
+
+class QNetworkSpec(OffPolicySpec):
+    """For agents that act ε-greedily on the values of discrete actions."""
+
+    lr: Schedule = option(5e-4, "Adam's learning rate.")
+    network: NetworkSpec = option({"name": "auto", "hidden": [128, 128]}, "The architecture of the Q-network.")
+    batch_size: int = option(64, "Transitions in one gradient step.", ge=1)
+    train_every: int = option(4, "Steps, summed over envs, between two rounds of learning.", ge=1)
+    tau: float = option(1.0, "The share of the network that its target takes over in one move; 1 copies.", gt=0, le=1)
+    target_every: int | None = option(250, "Steps between moves of the target; null is after each update.", ge=1)
+    epsilon: UnitSchedule = option({"start": 1, "end": 0.05, "fraction": 0.2}, "The chance of a random action.")
+    double: bool = option(False, "Let the network, not its target, choose the next action (van Hasselt et al., 2016).")
+    dueling: bool = option(False, "Build action values from a state value and advantages (Wang et al., 2016).")
+    max_grad_norm: float | None = option(10.0, "Longer gradients are scaled down to this; null is no limit.", gt=0)
+
+
+class DeterministicPolicySpec(OffPolicySpec):
+    """For agents that explore by adding noise to continuous actions."""
+
+    actions = ("bounded",)
+
+    lr: Schedule = option(1e-3, "Adam's learning rate.")
+    actor_lr: Schedule | None = option(None, "The actor's own learning rate; null is `lr`.")
+    network: NetworkSpec = option({"name": "auto", "hidden": [256, 256]}, "The architecture of actor and critics.")
+    noise: Literal["gaussian", "ornstein_uhlenbeck"] = option("gaussian", "Fresh at each step, or drifting.")
+    noise_std: Schedule = option(0.1, "The standard deviation of each step's noise, in [−1,1] action units.")
+    noise_decay: float = option(0.15, "The share of Ornstein-Uhlenbeck noise that fades in one step.", gt=0, le=1)

@@ -1,63 +1,93 @@
-"""Soft actor-critic (Haarnoja et al., 2018, arXiv:1812.05905).
+"""Soft actor-critic (Haarnoja et al., 2018, arXiv:1812.05905; discrete: Christodoulou, 2019, arXiv:1910.07207).
 
-With the soft value V(s) = min_i Q_i(s,a) − α log π(a|s), for a fresh a ~ π(·|s):
+With the soft value V(s) = E[min_i Q_i(s,a)] + αH(π(·|s)), for a ~ π(·|s):
 
     critics       minimise (Q_i(s,a) − r − γV'(s'))², where V' uses the target critics
-    actor         maximises V(s), through the reparameterised action
-    temperature   minimises −log α · (log π(a|s) + target entropy)
+    actor         maximises V(s)
+    temperature   minimises log α · (H − target entropy)
+
+For continuous actions one reparameterised sample stands for each expectation; for discrete ones it is a sum.
 """
 
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from rlframe.deep import OffPolicyAgent, OffPolicyBatch, SquashedPolicy, error, follow, target_of
+from rlframe import InputError
+from rlframe.deep import (
+    Categorical,
+    Critics,
+    OffPolicyAgent,
+    OffPolicyBatch,
+    SquashedPolicy,
+    StochasticPolicy,
+    critic_errors,
+    taken,
+)
 
 from .sac_spec import SAC
 
 
-def soft_value(critics: nn.ModuleList, obs: Tensor, action: Tensor, log_prob: Tensor, alpha: Tensor) -> Tensor:
-    """A one-sample estimate of V(obs), [B]."""
-    first, second = (critic(obs, action).squeeze(1) for critic in critics)
-    return torch.minimum(first, second) - alpha * log_prob
-
-
 class SACAgent(OffPolicyAgent[SAC]):
+    policy: SquashedPolicy | StochasticPolicy
+
     def setup(self) -> None:
-        size = self.context.actions.size
-        self.policy: SquashedPolicy = SquashedPolicy(self.network(2 * size))
-        self.critics = nn.ModuleList(self.network(1, action_size=size) for _ in range(2))
-        self.target_critics = target_of(self.critics)
+        actions, wanted = self.context.actions, self.spec.target_entropy
+        if actions.continuous:
+            least, most = -math.inf, actions.size * math.log(2)
+            self.policy = SquashedPolicy(self.network(2 * actions.size))
+            self.critics = Critics(self.network(1, action_size=actions.size) for _ in range(2))
+        else:
+            least, most = 0, math.log(actions.n)
+            self.policy = StochasticPolicy(self.network(actions.n), actions)
+            self.critics = Critics(self.network(actions.n) for _ in range(2))
+        if wanted is not None and not least <= wanted <= most:
+            raise InputError(("agent.target_entropy", f"no policy here has {wanted:g}: only {least} to {most:.3f}"))
+        self.target_critics = self.target(self.critics)
         self.log_alpha = torch.tensor(math.log(self.spec.temperature), requires_grad=self.spec.tune_temperature)
         self.critic_optimizer = self.adam(self.critics)
         # The two losses share no parameter, so one optimiser serves both.
-        self.actor_optimizer = self.adam(self.policy, self.log_alpha)
+        self.actor_optimizer = self.adam(self.policy, self.log_alpha, lr=self.spec.actor_lr)
+
+    def value_and_entropy(self, critics: Critics, obs: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        """E[min_i Q_i(obs,a)] and H(π(·|obs)), both [B]."""
+        if isinstance(self.policy, SquashedPolicy):
+            action, log_prob = self.policy.distribution(obs).sample()
+            return critics.least(obs, action), -log_prob
+        choice = Categorical(self.policy.network(obs), mask)
+        return (choice.log_probs.exp() * critics.least(obs)).sum(1), choice.entropy()
+
+    def target_entropy(self, mask: Tensor | None) -> Tensor | float:
+        actions = self.context.actions
+        if self.spec.target_entropy is not None:
+            return self.spec.target_entropy
+        if actions.continuous:
+            return -actions.size
+        return 0.5 * (math.log(actions.n) if mask is None else mask.float().sum(1).log().mean())
 
     def update(self, batch: OffPolicyBatch) -> dict[str, Tensor]:
         alpha = self.log_alpha.detach().exp()
 
         with torch.no_grad():
-            next_action, next_log_prob = self.policy.distribution(batch.next_obs).sample()
-            next_value = soft_value(self.target_critics, batch.next_obs, next_action, next_log_prob, alpha)
-            target = batch.reward + batch.discount * next_value
-        first, second = (error(critic(batch.obs, batch.action).squeeze(1), target) for critic in self.critics)
-        critic_loss = 0.5 * (batch.weight * (first.square() + second.square())).mean()
-        critic_norm = self.critic_optimizer.minimize(critic_loss)
+            next_q, next_entropy = self.value_and_entropy(self.target_critics, batch.next_obs, batch.next_mask)
+            target = batch.reward + batch.discount * (next_q + alpha * next_entropy)
+        if self.context.actions.continuous:
+            values = self.critics(batch.obs, batch.action)
+        else:
+            values = [taken(q, batch.action) for q in self.critics(batch.obs)]
+        squares, size = critic_errors(values, target, batch.weight)
+        critic_norm = self.critic_optimizer.minimize(critic_loss := 0.5 * squares)
 
-        action, log_prob = self.policy.distribution(batch.obs).sample()
-        actor_loss = -soft_value(self.critics, batch.obs, action, log_prob, alpha).mean()
-        entropy = -log_prob.detach().mean()
-        wanted = -action.shape[1] if self.spec.target_entropy is None else self.spec.target_entropy
-        actor_norm = self.actor_optimizer.minimize(actor_loss + self.log_alpha * (entropy - wanted))
-
-        follow(self.target_critics, self.critics, self.spec.tau)
+        q, entropy = (each.mean() for each in self.value_and_entropy(self.critics, batch.obs, batch.mask))
+        actor_loss = -(q + alpha * entropy)
+        temperature_loss = self.log_alpha * (entropy.detach() - self.target_entropy(batch.mask))
         return {
             "critic_loss": critic_loss,
             "actor_loss": actor_loss,
             "entropy": entropy,
             "temperature": alpha,
             "critic_grad_norm": critic_norm,
-            "actor_grad_norm": actor_norm,
-            "error": 0.5 * (first.abs() + second.abs()),
+            "actor_grad_norm": self.actor_optimizer.minimize(actor_loss + temperature_loss),
+            "error": size,
         }

@@ -2,18 +2,19 @@ from rlframe import Agent, Context, NetworkSpec, OffPolicySpec, Schedule, option
 
 
 class SAC(OffPolicySpec):
-    """Soft actor-critic with twin critics and a tuned temperature (Haarnoja et al., 2018)."""
+    """Soft actor-critic, for continuous or discrete actions, with a fixed or tuned temperature."""
 
-    actions = ("bounded",)
+    actions = ("bounded", "discrete")
 
-    lr: Schedule = option(1e-3, "Adam's learning rate, for the actor, the critics and the temperature.")
-    network: NetworkSpec = option(
-        {"name": "mlp", "hidden": [256, 256], "activation": "relu"},
-        "The architecture of the actor and the critics.",
-    )
+    lr: Schedule = option(1e-3, "Adam's learning rate.")
+    actor_lr: Schedule | None = option(None, "The learning rate of the actor and the temperature; null is `lr`.")
+    network: NetworkSpec = option({"name": "auto", "hidden": [256, 256]}, "The architecture of actor and critics.")
     temperature: float = option(1.0, "The weight α of entropy; if it is tuned, its first value.", gt=0)
     tune_temperature: bool = option(True, "Move α so that the policy's entropy meets `target_entropy`.")
-    target_entropy: float | None = option(None, "In [−1,1] action units; null is −1 for each coordinate.")
+    target_entropy: float | None = option(
+        None,
+        "In nats and [−1,1] action units; null is −1 a coordinate, or for discrete actions half the most there can be.",
+    )
 
     def build(self, context: Context) -> Agent:
         from .sac import SACAgent

@@ -2,5 +2,5 @@
 env: Pendulum-v1
 agent:
   name: sac
-  network: {name: mlp, hidden: [64, 64], activation: relu}
+  network: {hidden: [64, 64]}
 steps: 20_000

@@ -1,0 +1,118 @@
+import math
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlframe import InputError, NetworkShape
+from rlframe.spaces import Observations, Part
+
+from .layers_spec import MLP, Auto, Convolutions
+
+ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU, "silu": nn.SiLU, "gelu": nn.GELU}
+DEFAULT_CONVOLUTIONS: dict[int, Convolutions] = {
+    36: ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
+    12: ((16, 3, 2), (32, 3, 2)),
+    3: ((16, 3, 1),),
+    1: ((16, 1, 1),),
+}
+"""By the least side of an image."""
+MIN_SIDE = 5
+"""Of an image. A narrower array is more likely a table or a stack of vectors."""
+
+
+class Perceptron(nn.Module):
+    def __init__(self, shape: NetworkShape, spec: MLP, encoder: "Convolutional | Parts | None" = None) -> None:
+        super().__init__()
+        self.encoder = encoder
+        orthogonal = shape.output_gain is not None
+        activation = spec.activation or ("tanh" if orthogonal and encoder is None else "relu")
+        features = shape.observations.size if encoder is None else encoder.size
+        widths = (features + shape.action_size, *spec.hidden)
+        self.layers = nn.Sequential()
+        for before, after in pairwise(widths):
+            norm = [nn.LayerNorm(after)] if spec.layer_norm else []
+            self.layers.extend([nn.Linear(before, after), *norm, ACTIVATIONS[activation]()])
+        self.layers.append(last := nn.Linear(widths[-1], shape.outputs))
+        if shape.output_gain is not None:
+            for layer in self.modules():
+                if isinstance(layer, nn.Linear | nn.Conv2d) and layer.bias is not None:
+                    nn.init.orthogonal_(layer.weight, shape.output_gain if layer is last else math.sqrt(2))
+                    nn.init.zeros_(layer.bias)
+
+    def forward(self, obs: Tensor, action: Tensor | None = None) -> Tensor:
+        features = obs.flatten(1) if self.encoder is None else self.encoder(obs)
+        output: Tensor = self.layers(features if action is None else torch.cat([features, action], dim=1))
+        return output
+
+
+class Convolutional(nn.Module):
+    """From images [H,W], [C,H,W] or [H,W,C], or stacks [K,...] of the last two, to features [B,size]."""
+
+    def __init__(self, shape: tuple[int, ...], spec: Auto) -> None:
+        super().__init__()
+        if not 2 <= len(shape) <= 4:
+            problem = f"cnn needs one Box with 2 to 4 axes, but observations have the shape {list(shape)}; use auto"
+            raise InputError(("agent.network", problem))
+        self.shape, self.channels_last, sides = shape, _channels_last(shape), _sides(shape)
+        channels = math.prod(shape) // math.prod(sides)
+        default = next(layers for side, layers in DEFAULT_CONVOLUTIONS.items() if min(sides) >= side)
+        self.layers = nn.Sequential()
+        for index, (width, kernel, stride) in enumerate(default if spec.convolutions is None else spec.convolutions):
+            if kernel > min(sides):
+                problem = f"the kernel of {kernel} is larger than its input, {sides[0]}x{sides[1]}"
+                raise InputError((f"agent.network.convolutions.{index}", problem))
+            self.layers.extend([nn.Conv2d(channels, width, kernel, stride), nn.ReLU()])
+            channels, sides = width, tuple((side - kernel) // stride + 1 for side in sides)
+        self.layers.append(nn.Flatten())
+        self.size: int = channels * math.prod(sides)
+        if spec.features:
+            self.layers.extend([nn.Linear(self.size, spec.features), nn.ReLU()])
+            self.size = spec.features
+
+    def forward(self, obs: Tensor) -> Tensor:
+        image = obs.reshape(-1, *self.shape)
+        image = image.movedim(-1, -3) if self.channels_last else image
+        features: Tensor = self.layers(image[:, None] if len(self.shape) == 2 else image.flatten(1, -3))
+        return features
+
+
+class Parts(nn.Module):
+    """Cuts a flat observation into its parts, and encodes the images among them."""
+
+    def __init__(self, parts: list[Part], spec: Auto) -> None:
+        super().__init__()
+        self.widths = [part.width for part in parts]
+        encoders = [Convolutional(part.space.shape or (), spec) if _is_image(part) else None for part in parts]
+        self.encoders = nn.ModuleList(encoder or nn.Identity() for encoder in encoders)
+        self.size = sum(each.size if each else width for each, width in zip(encoders, self.widths, strict=True))
+
+    def forward(self, obs: Tensor) -> Tensor:
+        columns = obs.split(self.widths, dim=1)
+        return torch.cat([encode(part) for encode, part in zip(self.encoders, columns, strict=True)], dim=1)
+
+
+def encoder(observations: Observations, spec: Auto) -> Convolutional | Parts | None:
+    parts = observations.parts
+    if not any(map(_is_image, parts)):
+        return None
+    return Parts(parts, spec) if len(parts) > 1 else Convolutional(parts[0].space.shape or (), spec)
+
+
+def _is_image(part: Part) -> bool:
+    shape = part.space.shape or ()
+    picture = len(shape) in (3, 4) or (len(shape) == 2 and part.space.dtype == np.uint8)
+    return picture and not part.one_hot and min(_sides(shape)) >= MIN_SIDE
+
+
+def _channels_last(shape: tuple[int, ...]) -> bool:
+    """The channels are the axis that is left beside a square, or else the shorter of the outer two."""
+    if len(shape) == 2:
+        return False
+    first, middle, last = shape[-3:]
+    return middle != last and (first == middle or last < first)
+
+
+def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return shape[-3:-1] if _channels_last(shape) else shape[-2:]

@@ -1,0 +1,14 @@
+from typing import Literal
+
+from rlframe import Agent, Context, QNetworkSpec, option
+
+
+class DQN(QNetworkSpec):
+    """Deep Q-learning (Mnih et al., 2015), with double and dueling as options."""
+
+    loss: Literal["huber", "squared"] = option("huber", "huber grows linearly beyond an error of 1.")
+
+    def build(self, context: Context) -> Agent:
+        from .dqn import DQNAgent
+
+        return DQNAgent(self, context)
