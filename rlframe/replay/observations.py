@@ -51,7 +51,8 @@ class Whole:
         self.rows[slot] = obs
 
     def take(self, slots: Array) -> Array:
-        return self.rows.take(slots, 0)
+        """A negative slot reads as slot 0."""
+        return self.rows.take(slots, 0, mode="clip")
 
     def state(self, filled: int) -> State:
         return {"rows": self.rows[:filled]}
@@ -122,7 +123,7 @@ def is_shifted(obs: Array, next_obs: Array) -> bool:
 @kernel
 def _assemble(stacks: Array, slots: Array, back: Array, frames: Array, older: Array) -> None:
     for row in range(len(slots)):
-        slot, age = np.int64(slots[row]), -1
+        slot, age = max(slots[row], 0), -1
         for position in range(stacks.shape[1] - 1, -1, -1):
             if slot >= 0:
                 frame, slot = frames[slot], back[slot]

@@ -99,14 +99,11 @@ class Ring(ReplayBuffer, Generic[SpecT]):
         if not self.added:
             raise ValueError("cannot sample from an empty buffer")
         columns, (first, weight) = self.columns, self.draw(size)
-        final, reward, discount = _windows(
+        final, following, reward, discount = _windows(
             first, self.link, columns["reward"], columns["terminated"], self.spec.n_step, float(gamma)
         )
-        following = self.link.take(final)
-        (ends,) = (following < 0).nonzero()
-        next_obs = self.obs.take(np.maximum(following, 0, dtype=np.int64))
-        if len(ends):
-            next_obs[ends] = self.last.rows[~following[ends]]
+        next_obs, width = self.obs.take(following), self.last.rows[0].size
+        _fill_ends(next_obs.reshape(size, width), following, self.last.rows.reshape(-1, width))
         masks = (columns["mask"].take(first, 0), columns["next_mask"].take(final, 0)) if "mask" in columns else ()
         action = columns["action"].take(first, 0)
         return Sample(self.obs.take(first), action, reward, next_obs, discount, weight, first, *masks)
@@ -134,7 +131,7 @@ def _columns(context: Context) -> dict[str, np.dtype]:
 
 @kernel
 def _windows(first: Array, link: Array, rewards: Array, terminated: Array, n: int, gamma: float) -> tuple[Array, ...]:
-    """For the window of up to n steps from each slot: its last slot, its reward sum and its discount."""
+    """For the window of up to n steps from each slot: its last slot, the link there, its reward sum and its discount."""
     final, total, discount = first.copy(), np.empty(len(first), np.float32), np.empty(len(first), np.float32)
     for row, slot in enumerate(first):
         reward, factor = np.float64(rewards[slot]), gamma
@@ -145,4 +142,12 @@ def _windows(first: Array, link: Array, rewards: Array, terminated: Array, n: in
             reward += factor * rewards[slot]
             factor *= gamma
         final[row], total[row], discount[row] = slot, reward, 0.0 if terminated[slot] else factor
-    return final, total, discount
+    return final, link[final].astype(np.int64), total, discount
+
+
+@kernel
+def _fill_ends(next_obs: Array, following: Array, last: Array) -> None:
+    for row in range(len(following)):
+        if following[row] < 0:
+            for index in range(last.shape[1]):
+                next_obs[row, index] = last[~following[row], index]

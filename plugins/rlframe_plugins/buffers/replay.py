@@ -13,4 +13,5 @@ class Replay(RingSpec):
 
 class UniformRing(Ring[Replay]):
     def draw(self, size: int) -> tuple[Array, Array]:
-        return self.rng.integers(len(self), size=size), np.ones(size, np.float32)
+        # `integers` takes longer over its arguments than all the rest of a small sample.
+        return (self.rng.random(size) * len(self)).astype(np.int64), np.ones(size, np.float32)

@@ -1,4 +1,4 @@
-"""Chooses the kernel that repeats one operation: NumPy's where it has less overhead, else torch's own."""
+"""Chooses the kernel that repeats one operation: a rule's where there is a faster one, else torch's own."""
 
 import inspect
 from collections.abc import Callable
@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from rlframe.deep.executor.numpy_kernels import RULES, Calls
+from rlframe.deep.executor import layer_kernels  # noqa: F401  It adds its rules.
+from rlframe.deep.executor.numpy_kernels import ANY_SIZE, RULES, Calls
 from rlframe.deep.executor.randomness import Drawing
 from rlframe.deep.executor.recording import Operation, tensors
 
@@ -17,14 +18,10 @@ MAY_OVERWRITE_INPUT = {"add", "sub", "mul", "div", "relu", "tanh", "threshold_ba
 """Operations whose kernels are still right when the result lies on top of an input."""
 
 # A call costs about 0.4 µs in NumPy and 2 to 4 µs in torch, whose kernels are fused and threaded.
-_SMALL = 4096
-_SMALL_PRODUCT = 2**20
+_SMALL = 2**14
 _NUMPY_TYPES = {torch.float32, torch.int64, torch.bool, torch.uint8}
 _DIRECT: dict[str, Callable[..., Tensor]] = {
-    "mm": torch.mm,
-    "addmm": torch.addmm,
     "relu": partial(torch.clamp_min, min=0.0),
-    "tanh": torch.tanh,
 }
 
 
@@ -36,15 +33,12 @@ def lower(operation: Operation, generator: torch.Generator) -> Calls:
 
 
 def _in_numpy(operation: Operation) -> Calls | None:
-    rule, out = RULES.get(operation.name.removesuffix("_")), operation.result
-    if rule is None or not isinstance(out, Tensor):
+    name, out = operation.name.removesuffix("_"), operation.result
+    if (rule := RULES.get(name)) is None or not isinstance(out, Tensor | None):
         return None
-    if any(tensor.dtype not in _NUMPY_TYPES for tensor in [out, *operation.inputs()]):
+    if any(tensor.dtype not in _NUMPY_TYPES for tensor in tensors(out) + operation.inputs()):
         return None
-    if operation.name in ("mm", "addmm"):
-        if out.numel() * operation.args[-1].shape[0] >= _SMALL_PRODUCT:
-            return None
-    elif out.numel() > _SMALL and operation.name not in ("cat", "copy_", "tanh"):
+    if name not in ANY_SIZE and out is not None and out.numel() > _SMALL:
         return None
     array, args, kwargs = tree_map_only(Tensor, Tensor.numpy, (out, operation.args, operation.kwargs))
     try:

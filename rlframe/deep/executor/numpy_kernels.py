@@ -15,11 +15,14 @@ from rlframe.interfaces.records import Array
 Calls = list[Callable[[], Any]]
 Rule = Callable[..., Calls | None]
 RULES: dict[str, Rule] = {}
+ANY_SIZE = {"tanh"}
+"""The rules that beat torch's kernels on large results too."""
 
 
-def rule(*names: str) -> Callable[[Rule], Rule]:
+def rule(*names: str, any_size: bool = False) -> Callable[[Rule], Rule]:
     def add(function: Rule) -> Rule:
         RULES.update(dict.fromkeys(names, function))
+        ANY_SIZE.update(names if any_size else ())
         return function
 
     return add
@@ -29,6 +32,9 @@ def _ufunc(function: np.ufunc, out: Array, *inputs: Any) -> Calls:
     """Python numbers are converted now, not at every call."""
     integral = out.dtype != np.float32 and all(np.asarray(value).dtype.kind != "f" for value in inputs)
     arrays = [x if isinstance(x, np.ndarray) else np.array(x, None if integral else np.float32) for x in inputs]
+    if all(x.size == 1 or x.size == out.size for x in arrays):
+        # Without axes of length 1, NumPy sees that it needs no broadcast, whose set-up takes longer than the work.
+        out, *arrays = (x.squeeze() for x in (out, *arrays))
     if function in (np.maximum, np.minimum):  # These take their output only by keyword.
         return [partial(function, *arrays, out=out)]
     return [partial(function, *arrays, out)]
@@ -106,16 +112,23 @@ def _clamp(out: Array, x: Array, low: Any = None, high: Any = None) -> Calls | N
     return _ufunc(np.maximum, between, x, low) + _ufunc(np.minimum, out, between, high)
 
 
-@rule("tanh_backward")
-def _tanh_backward(out: Array, gradient: Array, y: Array) -> Calls | None:
-    if out.size > 1024:
+@rule("softplus")
+def _softplus(out: Array, x: Array, beta: float = 1, threshold: float = 20) -> Calls | None:
+    """max(x,0) + log(1 + exp(−|x|)). Beyond 20, where torch gives x, the second term is lost in rounding."""
+    if (beta, threshold) != (1, 20):
         return None
-    slope = np.empty_like(y)
-    return (
-        _ufunc(np.multiply, slope, y, y)
-        + _ufunc(np.subtract, slope, 1, slope)
-        + _ufunc(np.multiply, out, gradient, slope)
-    )
+    tail, zeros = np.empty_like(out), np.zeros_like(out)
+    steps = [(np.abs, tail, x), *((function, tail, tail) for function in (np.negative, np.exp, np.log1p))]
+    return [call for step in (*steps, (np.maximum, out, x, zeros), (np.add, out, out, tail)) for call in _ufunc(*step)]
+
+
+@rule("softplus_backward")
+def _softplus_backward(out: Array, gradient: Array, x: Array, beta: float, threshold: float) -> Calls | None:
+    """gradient / (1 + exp(−x))."""
+    if (beta, threshold) != (1, 20):
+        return None
+    steps = [(np.negative, out, x), (np.exp, out, out), (np.add, out, out, 1), (np.divide, out, gradient, out)]
+    return [call for step in steps for call in _ufunc(*step)]
 
 
 @rule("clone", "_to_copy")
@@ -123,7 +136,7 @@ def _copy(out: Array, x: Array, **layout: Any) -> Calls:
     return [partial(out.__setitem__, ..., x)]
 
 
-@rule("copy")
+@rule("copy", any_size=True)
 def _copy_into(out: Array, target: Array, source: Array, non_blocking: bool = False) -> Calls | None:
     return _copy(out, source)
 
@@ -148,12 +161,17 @@ def _masked_fill(out: Array, x: Array, mask: Array, value: Any) -> Calls | None:
     return _where(out, mask, np.asarray(value), x)
 
 
-@rule("cat")
+@rule("cat", any_size=True)
 def _concatenate(out: Array, parts: Sequence[Array], dim: int = 0) -> Calls | None:
     if any(part.ndim != out.ndim for part in parts):
         return None
     places = np.split(out, np.cumsum([part.shape[dim] for part in parts[:-1]], dtype=int), dim)
     return [partial(place.__setitem__, ..., part) for place, part in zip(places, parts, strict=True)]
+
+
+@rule("stack", any_size=True)
+def _stack(out: Array, parts: Sequence[Array], dim: int = 0) -> Calls | None:
+    return _concatenate(out, [np.expand_dims(part, dim) for part in parts], dim)
 
 
 @rule("slice_backward")
@@ -162,16 +180,9 @@ def _slice_backward(out: Array, gradient: Array, sizes: Any, dim: int, start: in
     return [partial(out.fill, 0), partial(place.__setitem__, ..., gradient)]
 
 
-@rule("mm", "dot")
-def _product(out: Array, x: Array, y: Array) -> Calls | None:
-    return [partial(x.dot, y, out)] if out.flags.c_contiguous and out.ndim else [partial(np.matmul, x, y, out)]
-
-
-@rule("addmm")
-def _affine(out: Array, bias: Array, x: Array, y: Array) -> Calls | None:
-    # Equal shapes spare NumPy the set-up of a broadcast.
-    row = out[0] if len(out) == 1 and bias.ndim == 1 else out
-    return (_product(out, x, y) or []) + _ufunc(np.add, row, row, bias)
+@rule("dot")
+def _dot(out: Array, x: Array, y: Array) -> Calls:
+    return [partial(np.matmul, x, y, out)]
 
 
 def _weighted_sum(out: Array, x: Array, dims: Sequence[int] | None, weight: float) -> Calls | None:

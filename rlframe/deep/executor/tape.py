@@ -1,6 +1,6 @@
 """From a recording to a flat list of kernel calls on preallocated memory."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +19,7 @@ class Tape:
     """Calling it repeats the operations, and leaves their outcome in ``result``."""
 
     def __init__(self, operations: list[Operation], result: Any, generator: torch.Generator) -> None:
-        operations = _needed(_variable(operations), result)
+        operations = _fused(_needed(_variable(operations), result), result)
         memory = _Memory(operations, result)
         self.calls: list[Callable[[], Any]] = []
         for index, operation in enumerate(operations):
@@ -63,6 +63,20 @@ def _needed(operations: list[Operation], result: Any) -> list[Operation]:
     return kept[::-1]
 
 
+def _fused(operations: list[Operation], result: Any) -> list[Operation]:
+    """Join each linear layer with its ReLU, where nothing else reads what lies between them."""
+    uses = Counter(map(storage, tensors(result) + [x for operation in operations for x in operation.inputs()]))
+    kept: list[Operation] = []
+    for operation in operations:
+        if kept and (kept[-1].name, operation.name) == ("addmm", "relu") and not (kept[-1].kwargs or operation.kwargs):
+            between, given = kept[-1].result, operation.args[0]
+            if storage(between) == storage(given) and _layout(between) == _layout(given) and uses[storage(given)] == 1:
+                kept[-1] = Operation(torch.ops.aten._addmm_activation.default, kept[-1].args, {}, operation.result)
+                continue
+        kept.append(operation)
+    return kept
+
+
 class _Memory:
     """Gives each temporary the block that was freed last, which is the likeliest to be in cache."""
 
@@ -90,6 +104,7 @@ class _Memory:
                 key
                 for key in ending
                 if operation.name in MAY_OVERWRITE_INPUT
+                and tensor.numel() > 1  # NumPy takes a slow path where a single number overlaps itself.
                 and key in self.blocks
                 and self.blocks[key].nbytes() == size
                 and all(_layout(other) == _layout(tensor) for other in inputs if storage(other) == key)

@@ -1,0 +1,107 @@
+"""The operations of dense layers and their optimiser, where nearly all of an update's time goes."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlframe.deep.executor import loops
+from rlframe.deep.executor.numpy_kernels import RULES, Calls, rule
+from rlframe.interfaces.records import Array
+
+_LARGE_PRODUCT = 10**6
+"""Up to this many multiplications NumPy's BLAS has kernels that skip packing. Beyond, torch's is faster."""
+_LARGE_RESULT = 2**15
+_MANY_ROWS = 32
+
+
+def _dense(*arrays: Any) -> bool:
+    return all(isinstance(x, np.ndarray) and x.dtype == np.float32 and x.flags.c_contiguous for x in arrays)
+
+
+def _flat(*arrays: Array) -> list[Array]:
+    return [array.reshape(-1) for array in arrays]
+
+
+@rule("mm", any_size=True)
+def _product(out: Array, x: Array, y: Array) -> Calls | None:
+    if not (_dense(out) and out.size and y.size):
+        return None
+    if len(y) == 1 and len(x) >= _MANY_ROWS and _dense(x, y):
+        return [partial(loops.outer, out, *_flat(x, y))]
+    if out.size * len(y) > _LARGE_PRODUCT or out.size > _LARGE_RESULT:
+        return [partial(torch.mm, torch.from_numpy(x), torch.from_numpy(y), out=torch.from_numpy(out))]
+    if len(x) >= _MANY_ROWS and len(y) < _MANY_ROWS <= y.shape[1] and not y.flags.c_contiguous:
+        rows = np.empty(y.shape, y.dtype)  # A first layer's few weights are quicker to transpose than to stride over.
+        return [partial(rows.__setitem__, ..., y), partial(x.dot, rows, out)]
+    return [partial(x.dot, y, out)]
+
+
+@rule("addmm", any_size=True)
+def _affine(out: Array, bias: Array, x: Array, y: Array) -> Calls | None:
+    return _layer(out, bias, x, y, relu=False)
+
+
+@rule("_addmm_activation", any_size=True)
+def _affine_relu(out: Array, bias: Array, x: Array, y: Array) -> Calls | None:
+    return _layer(out, bias, x, y, relu=True)
+
+
+def _layer(out: Array, bias: Array, x: Array, y: Array, *, relu: bool) -> Calls | None:
+    if not (_dense(bias) and bias.shape == out.shape[1:] and (product := _product(out, x, y))):
+        return None
+    if len(out) > 1:
+        return [*product, partial(loops.add_bias, out, bias, np.float32(0 if relu else -np.inf))]
+    # Acting in one env needs no loop, so a loaded policy does not wait for Numba.
+    return [*product, partial(np.add, out[0], bias, out[0]), *((RULES["relu"](out, out) or []) if relu else [])]
+
+
+def _backward(loop: Any, out: Array, gradient: Array, y: Array, *options: Any) -> Calls | None:
+    if not (_dense(out, y) and y.shape == out.shape) or np.may_share_memory(out, y):
+        return None
+    copy: Calls = [] if np.may_share_memory(out, gradient) else [partial(out.__setitem__, ..., gradient)]
+    return [*copy, partial(loop, *_flat(out, y), *options)]
+
+
+@rule("threshold_backward", any_size=True)
+def _relu_backward(out: Array, gradient: Array, y: Array, threshold: float) -> Calls | None:
+    return _backward(loops.through_threshold, out, gradient, y, np.float32(threshold))
+
+
+@rule("tanh_backward", any_size=True)
+def _tanh_backward(out: Array, gradient: Array, y: Array) -> Calls | None:
+    return _backward(loops.through_tanh, out, gradient, y)
+
+
+@rule("_foreach_lerp", any_size=True)
+def _interpolate(out: None, starts: Sequence[Array], ends: Sequence[Array], weight: Any) -> Calls | None:
+    pairs = list(zip(starts, ends, strict=True))
+    if not (isinstance(weight, float) and _dense(*starts, *ends) and all(x.shape == y.shape for x, y in pairs)):
+        return None
+    return [partial(loops.interpolate, *_flat(*pair), np.float32(weight)) for pair in pairs]
+
+
+@rule("_fused_adam", any_size=True)
+def _adam(
+    out: None,
+    weights: Sequence[Array],
+    gradients: Sequence[Array],
+    means: Sequence[Array],
+    squares: Sequence[Array],
+    highest: Sequence[Array],
+    counts: Sequence[Array],
+    *,
+    lr: Any,
+    beta1: float,
+    beta2: float,
+    weight_decay: float,
+    eps: float,
+    amsgrad: bool,
+    maximize: bool,
+) -> Calls | None:
+    if weight_decay or amsgrad or maximize or not _dense(*weights, *gradients, *means, *squares, *counts, lr):
+        return None
+    groups = zip(weights, gradients, means, squares, counts, strict=True)
+    return [partial(loops.adam, *_flat(*group, lr), beta1, beta2, eps) for group in groups]
