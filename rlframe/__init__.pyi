@@ -16,7 +16,9 @@ from .interfaces.estimator import discounted_sum as discounted_sum
 from .interfaces.logger import LoggerSpec as LoggerSpec
 from .interfaces.network import NetworkShape as NetworkShape
 from .interfaces.network import NetworkSpec as NetworkSpec
+from .interfaces.off_policy_spec import DeterministicPolicySpec as DeterministicPolicySpec
 from .interfaces.off_policy_spec import OffPolicySpec as OffPolicySpec
+from .interfaces.off_policy_spec import QNetworkSpec as QNetworkSpec
 from .interfaces.on_policy_spec import OnPolicySpec as OnPolicySpec
 from .interfaces.records import Array as Array
 from .interfaces.records import Rollout as Rollout

@@ -4,6 +4,7 @@ import typer
 
 from rlframe.cli.authoring import check, new
 from rlframe.cli.catalog import describe, list_plugins, reference, schema
+from rlframe.cli.lab import lab
 from rlframe.cli.runs import evaluate, export, resume, train
 from rlframe.cli.solve import solve
 
@@ -15,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train, resume, evaluate, solve, export, describe, check, new, schema, reference):
+for command in (train, resume, evaluate, solve, lab, export, describe, check, new, schema, reference):
     app.command()(command)
 app.command("list")(list_plugins)
 

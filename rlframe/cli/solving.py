@@ -25,15 +25,14 @@ BELIEF_DECIMALS = 14
 _SUFFIXES = {"out": (".npz",), "plot": (".png", ".svg", ".pdf")}
 
 
-class SolveConfig(Spec):
+class ModelConfig(Spec):
+    """What the commands that work on a model share."""
+
     env: EnvConfig | None = option(None, "An env with a model.")
     mdp: str | None = option(None, "An .npz file with a model, in place of an env.")
-    solver: Solver = option(DEFAULT_SOLVER, "The exact method.")
-    gamma: float = option(0.99, "The discount.", ge=0, le=1)
-    out: str | None = option(None, "Where to save the solution.")
-    plot: str | None = option(None, "Where to save a picture of it.")
+    plot: str | None = option(None, "Where to save a picture of the result.")
 
-    @field_validator("out", "plot")
+    @field_validator("out", "plot", check_fields=False)
     @classmethod
     def _can_be_written(cls, path: str | None, info: ValidationInfo) -> str | None:
         if path is None:
@@ -49,6 +48,16 @@ class SolveConfig(Spec):
     def _one_model(self) -> Self:
         if (self.env is None) == (self.mdp is None):
             raise InputError("give either env=ID, such as env=FrozenLake-v1, or mdp=FILE.npz")
+        return self
+
+
+class SolveConfig(ModelConfig):
+    solver: Solver = option(DEFAULT_SOLVER, "The exact method.")
+    gamma: float = option(0.99, "The discount.", ge=0, le=1)
+    out: str | None = option(None, "Where to save the solution.")
+
+    @model_validator(mode="after")
+    def _keeps_the_model(self) -> Self:
         if self.mdp and self.out and Path(self.mdp).expanduser().resolve() == Path(self.out).resolve():
             raise InputError(("out", "would overwrite the model"))
         return self
@@ -101,7 +110,7 @@ class Solved:
 
 
 def solve_config(config: SolveConfig) -> Solved:
-    model, layout = _read(config)
+    model, layout = read_model(config)
     mdp, merging = model, 0.0
     if isinstance(mdp, POMDP):
         # Merging moves a belief by less than `moved`, and V* has a slope of at most max |r| / (1−γ) in it.
@@ -117,7 +126,7 @@ def solve_config(config: SolveConfig) -> Solved:
     return Solved(config, mdp, layout, solution, time.perf_counter() - began)
 
 
-def _read(config: SolveConfig) -> tuple[FiniteMDP | POMDP, Layout]:
+def read_model(config: ModelConfig) -> tuple[FiniteMDP | POMDP, Layout]:
     if config.env is None:
         return load_model(str(config.mdp)), Layout()
     with closing(EnvFactory(config.env)()) as env:
