@@ -6,6 +6,7 @@ value satisfies the optimality equation, so the proof is a policy, kept up to da
 
 import numpy as np
 
+from rlframe.errors import RunError
 from rlframe.interfaces.records import Array
 from rlframe.mdp.bellman import backup
 from rlframe.mdp.bounds import backup_error
@@ -13,6 +14,8 @@ from rlframe.mdp.graph import steps_to
 from rlframe.mdp.linear import solve_among
 from rlframe.mdp.model import FiniteMDP
 from rlframe.mdp.policies import follow, uniform_policy
+
+MAX_STEPS = 1e13
 
 
 class NoFiniteValue(Exception):
@@ -36,13 +39,14 @@ class EndingPolicy:
             raise NoFiniteValue(
                 f"no policy ends from state {distance.argmax()}, so the total reward is unbounded or undefined"
             )
-        self._adopt(*self._evaluated(self._towards_the_end(distance)))
+        policy = self._towards_the_end(distance)
+        self._adopt(policy, self._value(policy))
 
     def consider(self, policy: Array) -> None:
         """Take over ``policy`` wherever it ends, unless that is worse."""
         policy = np.where(self._stuck(policy), self.policy, policy)
         if (policy != self.policy).any():
-            policy, v = self._evaluated(policy)
+            v = self._value(policy)
             if (v >= self.v - self.noise).all() and (v > self.v + self.noise).any():
                 self._adopt(policy, v)
 
@@ -55,8 +59,8 @@ class EndingPolicy:
             policy = np.where(better, self.backed.policy, self.policy)
             stuck = self._stuck(policy)
             if not stuck.any():
-                policy, v = self._evaluated(policy)
-                if margin < tol and (v - self.v).sum() <= 0:
+                v = self._value(policy)
+                if margin < tol and not (v - self.v).sum() > 0:
                     return False  # The gain was rounding after all, and following it could cycle.
                 self._adopt(policy, v)
                 return True
@@ -77,10 +81,20 @@ class EndingPolicy:
     def _stuck(self, policy: Array) -> Array:
         return np.asarray(np.isinf(steps_to(follow(self.mdp, policy)[0], self.ended)))
 
-    def _evaluated(self, policy: Array) -> tuple[Array, Array]:
-        return policy, solve_among(*follow(self.mdp, policy), ~self.ended)
+    def _value(self, policy: Array) -> Array:
+        """NaN where the policy ends so rarely that float64 cannot tell it from one that never does."""
+        try:
+            v = solve_among(*follow(self.mdp, policy), ~self.ended)
+        except RunError:
+            return np.where(self.ended, 0, np.nan)
+        return np.where(np.abs(v) <= MAX_STEPS * self.mdp.max_reward, v, np.nan)
 
     def _adopt(self, policy: Array, v: Array) -> None:
+        if np.isnan(v).any():
+            raise NoFiniteValue(
+                f"the values are unbounded, or as good as: from state {np.isnan(v).argmax()} "
+                "a policy collects reward for longer than float64 can count"
+            )
         self.policy, self.v, self.backed = policy, v, backup(self.mdp, v, 1.0)
         own = self.backed.q[np.arange(len(v)), policy]
         self.gain: Array = self.backed.v - own

@@ -95,7 +95,7 @@ class IterativeSolver(Solver):
                 if not (settled or due or iterations == self.max_iterations):
                     continue
                 best.consider(backed.policy)
-            if not best.improve(self.tol):
+            if not all(best.improve(self.tol) for _ in range(1 if settled else 1 + iterations // 8)):
                 break
         if best.residual > self.tol:
             log.warning("stopped after %d iterations, %.2g from the optimality equation", iterations, best.residual)

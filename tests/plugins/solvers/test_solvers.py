@@ -139,6 +139,15 @@ def test_unbounded_values_are_reported(solver, outcomes, reason, caplog):
     assert reason in caplog.text
 
 
+@pytest.mark.parametrize("solver", ["modified_policy_iteration", "value_iteration"])
+def test_a_paying_loop_that_slips_towards_a_distant_exit_is_reported(solver, caplog):
+    transitions, _ = slippery_grid_arrays(60)
+    transitions, rewards = transitions.tolil(), np.full(3600, -1)
+    transitions[:4], rewards[0], rewards[1800] = np.eye(1, 3600).repeat(4, axis=0), 0, 50
+    assert not solve(FiniteMDP(transitions, rewards), {"name": solver, "max_iterations": 1000}, 1).converged
+    assert "unbounded" in caplog.text
+
+
 def test_a_closed_region_that_pays_nothing_counts_as_the_end():
     assert solve(FiniteMDP([[0, 1, 0], [0, 0, 1], [0, 1, 0]], [2, 0, 0]), gamma=1).v.tolist() == [2, 0, 0]
 
