@@ -26,7 +26,7 @@ def command(plugins: list[str] | None) -> Iterator[None]:
     """Load ``--plugin`` files, keep stdout for the result, and turn errors into exit codes."""
     from rlframe.wiring.registry import add_plugin
 
-    logging.basicConfig(format="%(message)s")
+    logging.basicConfig(format="%(message)s", force=True)
     try:
         with redirect_stdout(sys.stderr):
             for source in plugins or ():

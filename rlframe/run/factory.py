@@ -34,6 +34,8 @@ class EnvFactory:
 
     def __call__(self) -> Env:
         """One env, with its wrappers."""
+        if self.config.vector == "native" and self.config.wrappers:
+            raise InputError(("env.wrappers", "are vector wrappers, but a single env is needed here; use vector: sync"))
         env = self.first(1) if self.make else self._single()
         if isinstance(env, VectorEnv):
             env.close()
@@ -70,8 +72,7 @@ class EnvFactory:
             "disable_env_checker": True,
         } | config.kwargs
         with _explained():
-            env = gymnasium.make(env_spec(str(config.id)), **options)
-            return env if config.vector == "native" else self._wrapped(env)
+            return self._wrapped(gymnasium.make(env_spec(str(config.id)), **options))
 
     def _wrapped(self, env: AnyEnv) -> AnyEnv:
         for wrapper in self.config.wrappers:
