@@ -1,5 +1,7 @@
 """Eager torch is the reference: every faster way must give its results."""
 
+import random
+
 import numpy as np
 import pytest
 import torch
@@ -137,6 +139,63 @@ class HasALayerThatReplacesItsBuffer(Learner):
 
     def extra(self, x):
         return self.network.offset
+
+
+class AddsToALiteral(Learner):
+    def extra(self, x):
+        total = x.new_tensor(0.0)
+        total += x.mean()
+        return total
+
+
+class RebindsItsWeights(Learner):
+    def between(self, index):
+        if index == 10:
+            self.target[0].weight.data = 2 * self.target[0].weight.data
+
+
+class SwapsALayer(Learner):
+    def between(self, index):
+        if index == 10:
+            self.network[1] = nn.Tanh()
+
+
+class AddsAHook(Learner):
+    def between(self, index):
+        if index == 10:
+            self.network[1].register_forward_hook(lambda layer, inputs, output: 3 * output)
+
+
+class CallsAnObjectWithState(Learner):
+    class Ramp:
+        value = 0
+
+        def __call__(self):
+            return self.value
+
+    def between(self, index):
+        self.ramp = getattr(self, "ramp", None) or self.Ramp()
+        self.ramp.value = index // 8
+
+    def extra(self, x):
+        return self.ramp()
+
+
+class ReadsAnAttributeThatComesLater(Learner):
+    def between(self, index):
+        if index == 10:
+            self.weight = 3
+
+    def extra(self, x):
+        return getattr(self, "weight", 0)
+
+
+class DrawsFromTheGlobalGenerator(Learner):
+    def between(self, index):
+        random.seed(index)
+
+    def extra(self, x):
+        return random.random()
 
 
 @pytest.mark.parametrize("kind", Learner.__subclasses__())

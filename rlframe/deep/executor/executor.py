@@ -77,7 +77,7 @@ class _Replay:
 
 class _Compiled:
     def __init__(self, executor: Executor, name: str, function: Callable[..., Any]) -> None:
-        self.executor, self.name, self.function = executor, name, function
+        self.executor, self.name, self.__wrapped__ = executor, name, function
         self.replays: dict[tuple[Any, ...], _Replay] = {}
 
     def __call__(self, *arrays: Array | None, **flags: Any) -> Any:
@@ -88,7 +88,7 @@ class _Compiled:
         if replay := self.replays.get(signature):
             if not (name := replay.guards.changed()):
                 return replay(arrays)
-            self._choose_eager(signature, f"it reads the attribute {name}, which changed")
+            self._choose_eager(signature, f"it reads {name}, which changed")
         executor = self.executor
         inputs = [None if array is None else _tensor(array, executor.device) for array in arrays]
         call = partial(self._detached, inputs, flags)
@@ -101,7 +101,7 @@ class _Compiled:
 
     def _detached(self, inputs: list[Tensor | None], flags: dict[str, Any]) -> Any:
         """A result that kept its autograd graph would tie the next call to this one's CUDA stream."""
-        return tree_map_only(Tensor, Tensor.detach, self.function(*inputs, **flags))
+        return tree_map_only(Tensor, Tensor.detach, self.__wrapped__(*inputs, **flags))
 
     def _record(
         self,

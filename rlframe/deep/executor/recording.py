@@ -79,6 +79,7 @@ class Recording(TorchDispatchMode):
         self.obstacle: str | None = None
         """Why repeating the operations would not be the same as calling the function again."""
         self._created: set[int] = set()
+        self._literals: dict[int, Tensor] = {}
         self._before: dict[int, tuple[torch.UntypedStorage, torch.UntypedStorage]] = {}
 
     def call(self, function: Callable[[], Any]) -> Any:
@@ -99,6 +100,12 @@ class Recording(TorchDispatchMode):
         operation = Operation(func, *tree_map_only(Tensor, Tensor.detach, (args, kwargs or {})))
         if self._is_data_dependent(operation):
             self.obstacle = f"Python sees a tensor's values through {operation.name}"
+        if operation.name == "lift_fresh":  # torch.tensor(...): a constant, unless it is changed or must be uploaded.
+            self._literals[storage(args[0])] = args[0]
+        if self._literals.keys() & set(map(storage, operation.changes())) or (
+            operation.name == "lift_fresh" and args[0].is_cuda
+        ):
+            self.obstacle = "it makes a tensor from Python data; use one such as torch.zeros_like"
         if self.obstacle:
             return func(*args, **(kwargs or {}))
         for tensor in operation.changes():
