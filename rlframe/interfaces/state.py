@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping
+from functools import partial
+from inspect import isroutine
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +12,8 @@ from rlframe.interfaces.context import Context
 from rlframe.wiring.spec import Spec
 
 State = dict[str, Any]
+_KINDS = "(kinds)"
+"""Says which attributes were tensors or tuples, for those that a new object holds as None."""
 
 
 class Stateful:
@@ -27,17 +31,42 @@ class Stateful:
 
     def load_state_dict(self, state: State) -> None:
         """Arrays and tensors are filled in place, so views of them stay valid."""
+        kinds = state.get(_KINDS, {})
         for name, saved in state.items():
-            setattr(self, name, restore(getattr(self, name, None), saved))
+            current = getattr(self, name, None)
+            if current is None and name in kinds:
+                setattr(self, name, _of_kind(kinds[name], restore(None, saved), getattr(self, "device", None)))
+            elif name != _KINDS:
+                setattr(self, name, restore(current, saved))
 
     def _capture(self, names: Iterable[str]) -> State:
         values = {name: getattr(self, name) for name in names}
         owner = type(self).__name__
-        return {name: capture(value, f"{owner}.{name}") for name, value in values.items() if _changes(value)}
+        state = {name: capture(value, f"{owner}.{name}") for name, value in values.items() if not is_constant(value)}
+        kinds = {name: kind for name, value in values.items() if (kind := _kind(value))}
+        return state | {_KINDS: kinds} if kinds else state
 
 
-def _changes(value: Any) -> bool:
-    return hasattr(value, "state_dict") or not (isinstance(value, Spec | Context) or callable(value))
+def is_constant(value: Any) -> bool:
+    """Whether it is settings or code. An object that merely has ``__call__`` may well have state."""
+    if hasattr(value, "state_dict") and not isinstance(value, type):
+        return False
+    frozen = callable(value) and getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
+    code = isroutine(value) or isinstance(value, type | partial | np.ufunc) or hasattr(value, "__wrapped__")
+    return frozen or code or isinstance(value, Spec | Context)
+
+
+def _kind(value: Any) -> str | None:
+    """What its saved form does not show."""
+    return "tuple" if isinstance(value, tuple) else "tensor" if hasattr(value, "detach") else None
+
+
+def _of_kind(kind: str, saved: Any, device: Any) -> Any:
+    if kind == "tuple":
+        return tuple(saved)
+    from torch import tensor
+
+    return tensor(saved, device=device)
 
 
 def capture(value: Any, where: str) -> Any:
@@ -45,6 +74,8 @@ def capture(value: Any, where: str) -> Any:
         return value
     if isinstance(value, np.random.Generator):
         return value.bit_generator.state
+    if isinstance(value, np.random.RandomState):
+        return value.get_state(legacy=False)
     if hasattr(value, "detach"):  # A torch tensor, recognised without importing torch.
         return value.detach().cpu().numpy()
     if hasattr(value, "param_groups"):  # A torch optimiser, whose state is keyed by numbers.
@@ -66,6 +97,8 @@ def restore(current: Any, saved: Any) -> Any:
     """The value that takes the place of ``current``: itself, filled in, wherever that is possible."""
     if isinstance(current, np.random.Generator):
         current.bit_generator.state = saved
+    elif isinstance(current, np.random.RandomState):
+        current.set_state(saved)
     elif hasattr(current, "detach") and saved is not None:
         if current.shape != np.shape(saved):
             raise ValueError(f"a saved tensor has the shape {np.shape(saved)}, not {tuple(current.shape)}")

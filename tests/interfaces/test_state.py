@@ -39,6 +39,24 @@ def test_an_object_continues_exactly_from_a_file(tmp_path):
     assert other.table is table
 
 
+def test_attributes_that_start_as_none_get_their_type_back():
+    one, other = Holder(), Holder()
+    one.pair, one.last, other.pair, other.last = (1, 2), torch.ones(2), None, None
+    other.load_state_dict(one.state_dict())
+    assert other.pair == (1, 2)
+    assert torch.equal(other.last, one.last)
+
+
+def test_an_object_is_not_passed_over_for_being_callable():
+    class Noise:
+        def __call__(self): ...
+
+    holder = Holder()
+    holder.function, holder.noise = np.tanh, Noise()
+    with pytest.raises(TypeError, match=r"Holder\.noise is a Noise"):
+        holder.state_dict()
+
+
 def test_what_cannot_be_saved_is_named():
     holder = Holder()
     holder.seen = {1, 2}
