@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
-from rlframe.errors import InputError
+from rlframe.errors import InputError, RunError
 from rlframe.interfaces.agent import Agent
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.state import State
@@ -34,7 +34,7 @@ class Evaluator:
                 agent = self._fresh_agent(envs.num_envs)
                 agent.load_state_dict(policy["agent"])
                 evaluation = play(agent, envs, config.eval, config.seed, poll)
-        except (EnvFailure, InputError) as error:
+        except (RunError, InputError) as error:
             self.failed = True
             raise EnvFailure(f"in evaluation, {error}", getattr(error, "trace", "")) from error
         if evaluation.mean_return > self._best_so_far(best_path):

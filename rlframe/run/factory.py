@@ -12,6 +12,7 @@ from gymnasium.vector import VectorEnv
 from rlframe.errors import InputError, missing_extra
 from rlframe.run.config import EnvConfig
 from rlframe.run.lookup import env_spec, wrapper_class
+from rlframe.wiring.arguments import untagged
 
 Env = gymnasium.Env[Any, Any]
 AnyEnv = TypeVar("AnyEnv", bound=Env | VectorEnv)
@@ -47,13 +48,16 @@ class EnvFactory:
         config = self.config
         with _explained():
             if self.make:
-                env = self.make(**config.kwargs)
+                env = self.make(**untagged(config.kwargs))
                 if not isinstance(env, gymnasium.Env | VectorEnv):
                     raise InputError(f"the factory should return a Gymnasium env, not a {type(env).__name__}")
+                for space in ("observation_space", "action_space"):
+                    if not hasattr(env, space):
+                        raise InputError(f"the factory's env has no {space}")
                 if config.max_episode_steps and isinstance(env, VectorEnv):
                     raise InputError(("max_episode_steps", "cannot be set on a factory's vector env"))
                 if config.max_episode_steps:
-                    env = gymnasium.wrappers.TimeLimit(env, config.max_episode_steps)  # type: ignore[arg-type]
+                    env = _limited(env, config.max_episode_steps)
                 return self._wrapped(env)
             spec = env_spec(str(config.id))
             if config.vector == "native" or spec.entry_point is None:
@@ -62,7 +66,9 @@ class EnvFactory:
                 limit: dict[str, Any] = (
                     {"max_episode_steps": config.max_episode_steps} if config.max_episode_steps else {}
                 )
-                return self._wrapped(gymnasium.make_vec(spec, count, "vector_entry_point", **config.kwargs | limit))
+                return self._wrapped(
+                    gymnasium.make_vec(spec, count, "vector_entry_point", **untagged(config.kwargs) | limit)
+                )
         return self._single()
 
     def _single(self) -> Env:
@@ -70,15 +76,29 @@ class EnvFactory:
         options: dict[str, Any] = {
             "max_episode_steps": config.max_episode_steps,
             "disable_env_checker": True,
-        } | config.kwargs
+        } | untagged(config.kwargs)
         with _explained():
             return self._wrapped(gymnasium.make(env_spec(str(config.id)), **options))
 
     def _wrapped(self, env: AnyEnv) -> AnyEnv:
         for wrapper in self.config.wrappers:
-            options = dict(wrapper)
+            # A list in a file stands for the tuple that wrappers ask for.
+            options = {
+                key: tuple(value) if isinstance(value, list) else value for key, value in untagged(wrapper).items()
+            }
             env = wrapper_class(options.pop("name"), vector=isinstance(env, VectorEnv))(env, **options)
         return env
+
+
+def _limited(env: Any, steps: int) -> Any:
+    """A second TimeLimit could shorten episodes, but not lengthen them."""
+    layer = env
+    while isinstance(layer, gymnasium.Wrapper):
+        if isinstance(layer, gymnasium.wrappers.TimeLimit):
+            layer._max_episode_steps = steps
+            return env
+        layer = layer.env
+    return gymnasium.wrappers.TimeLimit(env, steps)
 
 
 @contextmanager

@@ -28,7 +28,7 @@ log = logging.getLogger("rlframe")
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 - Path's raises on ~unknown.
         self.config = self.path / "config.yaml"
         self.record = self.path / "run.json"
         self.metrics = self.path / "metrics.csv"
@@ -107,8 +107,9 @@ class RunFolder:
     def read_checkpoint(self) -> State | None:
         """The newest whole checkpoint, or None if the run ended before its first."""
         for folder in (self.path, self.checkpoints):
-            for partial in folder.glob(".tmp*"):
-                partial.unlink()
+            for partial in (*folder.glob(".tmp-*"), *folder.glob(".tmp??????")):  # Ours, and safetensors' own.
+                if partial.is_file():
+                    partial.unlink()
         damaged: dict[Path, store.Damaged] = {}
         for path in reversed(self._saved()):
             try:

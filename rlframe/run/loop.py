@@ -74,13 +74,7 @@ class Training:
                 hooks.rlframe_run_end(training=self)
 
     def _learn_until(self, step: float) -> None:
-        agent, envs, signals, tally, save_by = (
-            self.agent,
-            self.envs,
-            self._signals,
-            self._tally,
-            self._save_by,
-        )
+        agent, envs, signals, tally, save_by = self.agent, self.envs, self._signals, self._tally, self._save_by
         while self.step < step and not signals.received and monotonic() < save_by:
             transition = envs.step(agent.act(envs.obs, explore=True, mask=envs.mask))
             if count := len(transition.reward):
@@ -103,19 +97,23 @@ class Training:
         due, row = self._due(), {}
         if self.step == self._logged_at or self.step < min(due["log"], due["evaluate"], self._end):
             return
-        if self.config.eval.episodes and self.step >= min(due["evaluate"], self._end):
-            self.evaluation = self._evaluator.evaluate(self._policy(), self.folder.best, self._poll)
-            self._evaluated_at, row["eval_return"] = self.step, self.evaluation.mean_return
-            self._hooks.rlframe_evaluation(training=self, evaluation=self.evaluation)
-        self._count_episodes()
-        row = (
-            self._tally.drain()
-            | row
-            | {"step": self.step, "episodes": self.episodes, "seconds": round(self.seconds, 3)}
-        )
-        self._metrics.append(row)
-        self._logged_at = self.step
-        self._hooks.rlframe_metrics(training=self, metrics=row)
+        try:
+            if self.config.eval.episodes and self.step >= min(due["evaluate"], self._end):
+                self.evaluation = self._evaluator.evaluate(self._policy(), self.folder.best, self._poll)
+                self._evaluated_at, row["eval_return"] = self.step, self.evaluation.mean_return
+            self._count_episodes()
+            row |= {"step": self.step, "episodes": self.episodes, "seconds": round(self.seconds, 3)}
+            row = self._tally.drain() | row
+            self._metrics.append(row)
+            self._logged_at = self.step
+            if "eval_return" in row:
+                self._hooks.rlframe_evaluation(training=self, evaluation=self.evaluation)
+            self._hooks.rlframe_metrics(training=self, metrics=row)
+        except RunError:
+            raise
+        except Exception:  # A hook's or an evaluation env's own. The training is whole, so it is kept.
+            self.save()
+            raise
 
     def _count_episodes(self) -> None:
         for _, returns, lengths in self.envs.finished:

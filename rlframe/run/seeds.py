@@ -2,12 +2,16 @@
 
 import numpy as np
 
+from rlframe.errors import InputError
+
 AGENT, ENVS, EVALUATION, POLICY, RESTART = range(5)
 
 
 def branch(seed: int | np.random.SeedSequence, *keys: int) -> np.random.SeedSequence:
     """Unlike ``spawn``, this gives the same child however often it is asked."""
-    parent = np.random.SeedSequence(seed) if isinstance(seed, int) else seed
+    if not isinstance(seed, np.random.SeedSequence) and not (isinstance(seed, int | np.integer) and seed >= 0):
+        raise InputError(("seed", f"should be an integer of 0 or more, but is {seed!r}"))
+    parent = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
     return np.random.SeedSequence(parent.entropy, spawn_key=(*parent.spawn_key, *keys))
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rlframe.errors import InputError
+from rlframe.wiring.arguments import tagged
 from rlframe.wiring.spec import Spec
 
 MAX_BYTES = 1_000_000
@@ -66,7 +68,9 @@ def _parse_yaml(text: str) -> Any:
     try:
         if not _is_mapping_within_limits(text):
             return None
-        return plain(OmegaConf.to_container(OmegaConf.create(text, max_yaml_expanded_nodes=2 * MAX_VALUES)))
+        return plain(
+            OmegaConf.to_container(OmegaConf.create(_with_nulls(text), max_yaml_expanded_nodes=2 * MAX_VALUES))
+        )
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # The scanner reads ahead, and can reach its own limit first.
             raise InputError(TOO_DEEP) from None
@@ -97,6 +101,16 @@ def _is_mapping_within_limits(text: str) -> bool:
     return is_mapping
 
 
+def _with_nulls(text: str) -> str:
+    """Python's None, unquoted, means YAML's null."""
+    lines = text.splitlines(keepends=True)
+    for event in yaml.parse(text, yaml.CSafeLoader) if "None" in text else ():
+        if isinstance(event, yaml.ScalarEvent) and not event.style and event.value == "None":
+            row, end = event.end_mark.line, event.end_mark.column
+            lines[row] = f"{lines[row][: end - 4]}null{lines[row][end:]}"
+    return "".join(lines)
+
+
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
     for key, value in pairs:
@@ -116,6 +130,8 @@ def plain(value: Any) -> Any:
         size += len(value) if isinstance(value, str) else 1
         if size > MAX_BYTES or count > MAX_VALUES:
             raise InputError(TOO_LARGE if size > MAX_BYTES else TOO_MANY)
+        if is_argument := _is_argument(path):
+            value = tagged(value)
         if isinstance(value, Spec):
             value = value.to_config()
         elif isinstance(value, np.generic | np.ndarray):
@@ -127,23 +143,42 @@ def plain(value: Any) -> Any:
         if isinstance(value, Mapping):
             size += sum(len(str(key)) for key in value)
             return {key: copy(item, (*path, str(key))) for key, item in value.items()}
-        if isinstance(value, list | tuple):
+        if isinstance(value, list) or (isinstance(value, tuple) and not is_argument):
             return [copy(item, (*path, str(index))) for index, item in enumerate(value)]
         if isinstance(value, os.PathLike):
             return os.fspath(value)
-        if isinstance(value, type):
+        if isinstance(value, type) and not is_argument:
             return f"{value.__module__}:{value.__qualname__}"
-        if value is None or isinstance(value, bool | int | float | str):
-            return None if value == "None" else value
+        if value is None or (isinstance(value, bool | int | float | str) and not isinstance(value, Enum)):
+            return value
         hint = "; pass an env that is made in code as env=factory" if path[:1] == ("env",) else ""
         raise InputError((".".join(path), f"a {type(value).__name__} cannot be stored in a config{hint}"))
 
     return copy(value, ())
 
 
+def _is_argument(path: tuple[str, ...]) -> bool:
+    """Whether the value there is handed to an env or a wrapper."""
+    inside = path[1:] if path[:1] == ("env",) else path
+    return (len(inside) > 1 and inside[0] == "kwargs") or (
+        len(inside) > 2 and inside[0] == "wrappers" and inside[2] != "name"
+    )
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        """Quotes what would be read back as a number or as null, though plain YAML would not do that."""
+        return self.represent_scalar(
+            "tag:yaml.org,2002:str", data, None if data[:1].isalpha() and data != "None" else "'"
+        )
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
 def write_document(config: Mapping[str, Any]) -> str:
     """YAML that loads as ``config``: text that looks like an interpolation is escaped."""
-    return OmegaConf.to_yaml(escaped(config))
+    return yaml.dump(escaped(config), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def escaped(value: Any) -> Any:

@@ -28,7 +28,14 @@ def option(default: Any, description: str, **limits: Any) -> Any:
 class Spec(BaseModel):
     """Frozen, checked settings. Unknown keys, NaN, infinity and booleans for numbers are refused."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        validate_default=True,
+        allow_inf_nan=False,
+        defer_build=True,
+        ser_json_inf_nan="constants",
+    )
 
     def to_config(self) -> dict[str, Any]:
         """Every value, defaults included, as plain data that gives this spec again."""

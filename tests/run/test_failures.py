@@ -51,6 +51,23 @@ def test_a_failed_evaluation_is_done_again_on_resume(caplog):
     assert not caplog.messages
 
 
+def test_a_hook_that_raises_loses_nothing():
+    class Broken:
+        @rlframe.hookimpl
+        def rlframe_evaluation(self):
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        rlframe.train(walk("raise") | {"eval": {"every": 60}}, hooks=[Broken()])
+    assert saved_step() == 60
+
+
+def test_a_nan_in_an_evaluation_env_loses_nothing():
+    with pytest.raises(rlframe.RunError, match="in evaluation, the reward of env 0 is nan"):
+        rlframe.train(walk("nan") | {"steps": 100, "eval": {"episodes": 200}})
+    assert saved_step() == 100
+
+
 def test_a_reward_that_is_not_finite_stops_the_run_and_overwrites_nothing():
     with pytest.raises(rlframe.RunError, match="step 129: the reward of env 0 is nan"):
         rlframe.train(walk("nan"), ["checkpoint_every=50"])

@@ -46,7 +46,7 @@ def assert_same_run(one, other):
     assert np.all(np.diff([row["step"] for row in rows(one)]) > 0)
 
 
-class Crash(Exception):
+class Crash(BaseException):
     pass
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from rlframe import InputError, RunConfig
+from rlframe import InputError, NetworkSpec, RunConfig, Spec, option
 from rlframe.wiring.config import load_config
 from rlframe.wiring.documents import write_document
 from rlframe.wiring.presets import presets
@@ -46,7 +46,10 @@ def test_a_new_name_replaces_a_slot_and_the_same_name_keeps_it():
 
 
 def test_an_option_keeps_the_other_options_of_a_default():
-    network = load("agent=sac", "agent.network.hidden=[3]").agent.network
+    class Holder(Spec):
+        network: NetworkSpec = option({"name": "mlp", "activation": "relu"}, "")
+
+    network = load_config(Holder, None, ["network.hidden=[3]"]).network
     assert (network.hidden, network.activation) == ((3,), "relu")
 
 
@@ -164,6 +167,20 @@ def test_references_are_expanded():
     assert load("agent.gamma=0.5", "agent.estimator.lam=${agent.gamma}").agent.estimator.lam == 0.5
 
 
+def test_a_reference_may_replace_a_schedule():
+    assert (
+        load(
+            "agent=q_learning", "agent.lr=0.3", "agent.epsilon={end: 0}", "agent.epsilon=${agent.lr}"
+        ).agent.epsilon.end
+        is None
+    )
+
+
+def test_none_is_null_unless_it_is_quoted():
+    source = saved("env: {id: CartPole-v1, kwargs: {é: None, b: 'None'}}\r\nagent: ppo\r\nthreads: None")
+    assert load("env.kwargs.c=None", source=source).env.kwargs == {"é": None, "b": "None", "c": None}
+
+
 def test_the_environment_reaches_only_the_folder(monkeypatch):
     monkeypatch.setenv("SECRET", "hunter2")
     assert load("out=${oc.env:SECRET}/run").out == "hunter2/run"
@@ -209,7 +226,11 @@ def test_any_override_gives_a_config_or_an_input_error(key, text):
         assert error.problems  # noqa: PT017
 
 
-@given(st.floats(0, 1), st.floats(0, 1e3), st.text("a\\${}:é\n 01", max_size=8) | st.sampled_from(["010", "1e3", "no"]))
+@given(
+    st.floats(0, 1),
+    st.floats(0, 1e3),
+    st.text("a\\${}:é\n 01", max_size=8) | st.sampled_from(["010", "1e3", "no", "None"]),
+)
 def test_a_stored_config_loads_as_itself(gamma, lr, text):
     config = RunConfig(
         env={"id": "CartPole-v1", "kwargs": {"note": text}},
