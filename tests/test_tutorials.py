@@ -11,7 +11,11 @@ from runs import cli
 from sandbox import own_registry
 
 DOCS = Path(__file__).parents[1] / "docs"
-SHORTER = {"train": ["steps=1100", "eval.episodes=1"], "resume": ["steps=1200"]}
+SHORTER = {
+    "train": ["steps=1100", "eval.episodes=1"],
+    "resume": ["steps=1200"],
+    "check agent": ["--only", "value", "--only", "fast_equals_eager"],
+}
 
 
 def blocks(kind):
@@ -32,7 +36,7 @@ def test_the_tutorial_runs(kind):
     with own_registry():
         sys.path.insert(0, str(Path.cwd()))
         for _, *arguments in commands:
-            result = cli(*arguments, *SHORTER.get(arguments[0], ()))
+            result = cli(*arguments, *SHORTER.get(" ".join(arguments[:2]), SHORTER.get(arguments[0], ())))
             assert result.exit_code == 0, result.output
             assert "eagerly" not in result.output
         for language, code in blocks(kind):

@@ -45,8 +45,8 @@ class AgentSpec(Component):
 
     kind = "agent"
 
-    observations: ClassVar[Literal["array", "index"]] = "array"
-    """How the agent takes observations: any space as an array, or a finite space as one index."""
+    observations: ClassVar[Literal["array", "index", "either"]] = "array"
+    """How the agent takes observations: any space as an array, a finite space as one index, or whichever fits."""
     actions: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
     """The kinds of action space that it supports. Without "multi_discrete", such spaces arrive as "discrete"."""
     needs_model: ClassVar[bool] = False

@@ -42,6 +42,7 @@ def quickened(spec: AgentSpec, options: dict[str, Any]) -> AgentSpec:
         spec = where_possible(
             spec,
             lr={"start": 1e-2, "end": 1e-3},
+            value_lr=1e-2,
             network={"name": "mlp", "hidden": [32]},
             rollout_steps=16,
             batch_size=64,
@@ -144,7 +145,8 @@ def _verify_actions(log: list[tuple[Any, bool]], space: Space) -> None:
 
 
 def observes(spec: AgentSpec, seed: int) -> None:
-    for space in ODD_OBSERVATIONS[spec.observations]:
+    forms = ODD_OBSERVATIONS if spec.observations == "either" else [spec.observations]
+    for space in (space for form in forms for space in ODD_OBSERVATIONS[form]):
         try:
             acts(spec, seed, observations=space, actions=plain_spaces(spec)[1])
         except InputError:  # To refuse a space before the run, with the reason, is in order.

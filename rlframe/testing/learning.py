@@ -9,7 +9,7 @@ from gymnasium import spaces
 from rlframe.interfaces.agent import ActionKind, AgentSpec
 from rlframe.interfaces.records import Array
 from rlframe.run.loop import Training
-from rlframe.testing.probes import ACTION_SPACES, GAMMA, ONE_COORDINATE, Arms, Choice, Probe, ProbeEnv, leanings
+from rlframe.testing.probes import ACTION_SPACES, ONE_COORDINATE, Arms, Choice, Probe, ProbeEnv, leanings
 from rlframe.testing.trial import look_at_end
 from rlframe.testing.verdict import Case, CheckFailed, leaves, require, where_possible
 
@@ -27,9 +27,10 @@ UPDATE = Probe(
 VALUE = Probe((Choice(-0.25, 2, "", "a later reward does not reach the step before it: the value target is broken"),))
 DISCOUNT = Probe(
     (
-        Choice(1, -1.25, "", "gamma is left out of the target or the return, so a later reward counts in full"),
-        Choice(-1, 3, "", "gamma is applied twice, so a later reward counts too little"),
-    )
+        Choice(1, -1.5, "", "gamma is left out of the target or the return, so a later reward counts in full"),
+        Choice(-0.375, 4, "", "gamma is applied twice, so a later reward counts too little"),
+    ),
+    gamma=0.25,
 )
 TERMINATION = Probe(
     (
@@ -40,7 +41,7 @@ TERMINATION = Probe(
 TRUNCATION = Probe(
     (
         Choice(
-            -0.5,
+            -0.25,
             2,
             "truncated",
             "a time limit is taken for an end; only `terminated` zeroes the bootstrap. "
@@ -82,7 +83,7 @@ def _retried(attempt: Callable[[AgentSpec, int, int], None]) -> Callable[[AgentS
     def run(spec: AgentSpec, seed: int) -> None:
         for index, steps in enumerate(BUDGETS):
             try:
-                return attempt(where_possible(spec, gamma=GAMMA), seed * len(BUDGETS) + index, steps)
+                return attempt(spec, seed * len(BUDGETS) + index, steps)
             except CheckFailed:
                 if steps == BUDGETS[-1]:
                     raise
@@ -99,14 +100,15 @@ def _greedy(training: Training, states: int) -> list[Array]:
 
 
 def prefers(spec: AgentSpec, seed: int, steps: int, *, probe: Probe, kind: ActionKind) -> None:
+    spec = where_possible(spec, gamma=probe.gamma)
     space = (ACTION_SPACES if probe is UPDATE else ONE_COORDINATE)[kind]
     actions = look_at_end(spec, partial(ProbeEnv, probe, space), seed, steps, partial(_greedy, states=probe.posed))
     for (choice, flip), action in zip(probe.rows, actions, strict=True):
-        good = np.sign(choice.worth)
+        good = np.sign(choice.worth(probe.gamma))
         taken, best = (_told(choice, sign) for sign in (-good, good))
         require(
             (leanings(action, space) * flip * good > 0).all(),
-            f"after {steps:,} steps at gamma={GAMMA} it prefers {taken} to {best}",
+            f"after {steps:,} steps at gamma={probe.gamma} it prefers {taken} to {best}",
             choice.cause,
         )
 
@@ -151,10 +153,11 @@ def predicts(spec: AgentSpec, seed: int, steps: int, *, probe: Probe) -> None:
         fitting = [array.squeeze() for array in arrays if array.dtype.kind == "f" and array.size]
         return [a.reshape(-1, probe.states).mean(axis=0) for a in fitting if a.shape[-1:] == (probe.states,)]
 
+    spec = where_possible(spec, gamma=probe.gamma)
     found = look_at_end(spec, partial(ProbeEnv, probe, spaces.Discrete(1)), seed, steps, tables)
     require(found, "its state has no array with one value for each state", "it is not a prediction agent")
     exact = probe.values()[: probe.posed]
     nearest = min((table[: probe.posed] for table in found), key=lambda table: np.abs(table - exact).max())
     for (choice, _), value, right in zip(probe.rows, nearest, exact, strict=True):
-        seen = f"after {steps:,} steps at gamma={GAMMA} a state worth {right:g} has the value {value:.3g}"
+        seen = f"after {steps:,} steps at gamma={probe.gamma} a state worth {right:g} has the value {value:.3g}"
         require(abs(value - right) < 0.15, seen, choice.cause if choice.later else f"the value update is wrong{_SLOW}")

@@ -11,7 +11,6 @@ from rlframe.interfaces.agent import ActionKind
 from rlframe.interfaces.records import Array
 from rlframe.interfaces.state import State
 
-GAMMA = 0.5
 End = Literal["", "terminated", "truncated", "both"]
 
 
@@ -30,10 +29,9 @@ class Choice(NamedTuple):
     next_episode: bool = False
     """Whether ``later`` is paid by the first step of the next episode, where it should not count."""
 
-    @property
-    def worth(self) -> float:
+    def worth(self, gamma: float) -> float:
         counts = self.end in ("", "truncated") and not self.next_episode
-        return self.now + GAMMA * self.later * counts
+        return self.now + gamma * self.later * counts
 
 
 @dataclass
@@ -45,6 +43,7 @@ class Probe:
 
     choices: tuple[Choice, ...]
     copies: int = 2
+    gamma: float = 0.5
     rows: list[tuple[Choice, int]] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -72,7 +71,7 @@ class Probe:
 
     def values(self) -> Array:
         """V of every state under the policy that always takes the direction +1."""
-        return np.array([flip * choice.worth for choice, flip in self.rows] + self.payments)
+        return np.array([flip * choice.worth(self.gamma) for choice, flip in self.rows] + self.payments)
 
 
 ACTION_SPACES: dict[ActionKind, spaces.Space[Any]] = {
