@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from rlframe.wiring import registry
 from runs import cli
 from sandbox import own_registry
 
@@ -42,6 +43,17 @@ def test_the_tutorial_runs(kind):
         for language, code in blocks(kind):
             if language == "python" and code not in files(kind).values():
                 exec(code, {"__name__": "tutorial"})
+
+
+@pytest.mark.parametrize(
+    "agent", [name for (kind, name), spec in registry.loadable("rlframe").items() if "estimator" in spec.model_fields]
+)
+def test_the_new_estimator_works_in_every_agent_that_has_a_critic(agent):
+    Path("blend.py").write_text(files("estimator")["blend.py"], encoding="utf-8")
+    with own_registry():
+        result = cli("check", "agent", agent, "estimator=blend", "--only", "runs", "--plugin", "blend.py")
+    assert result.exit_code == (2 if agent == "reinforce" else 0), result.output
+    assert agent != "reinforce" or "critic" in result.stderr
 
 
 @pytest.mark.parametrize(("kind", "most"), [("estimator", 15), ("agent", 60)])

@@ -65,6 +65,8 @@ def cases(spec: AgentSpec) -> Iterator[Case]:
     kinds = [kind for kind in ACTION_SPACES if kind in spec.actions]
     judge = predicts if spec.solves == "prediction" else partial(prefers, kind=kinds[0])
     probes = {"value": (VALUE, "update"), "discount": (DISCOUNT, "value"), "termination": (TERMINATION, "update")}
+    if "gamma" not in type(spec).model_fields:
+        del probes["discount"]
     if spec.bootstraps:
         probes |= {"truncation": (TRUNCATION, "value"), "episodes_apart": (EPISODES, "termination")}
     else:
