@@ -50,7 +50,7 @@ def quickened(spec: AgentSpec, options: dict[str, Any]) -> AgentSpec:
             train_every=8,
             gradient_steps=1,
             tau=0.1,
-            target_every=64,
+            target_every=None,
             buffer={"capacity": 20_000},
         )
         spec = where_possible(spec, epochs=min(getattr(spec, "epochs", 1), 4))

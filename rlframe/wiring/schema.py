@@ -86,7 +86,7 @@ class _Builder:
             # Options without a name belong to the slot's default plugin.
             chosen = {"properties": {"name": {"const": name}}, "required": [] if name == default else ["name"]}
             choices.append({"if": chosen, "then": self.reference(f"{plugin.kind}.{name}", plugin)})
-        names = {"enum": list(fitting)} if fitting else {"not": {}}
+        names: Schema = {"enum": list(fitting)} if fitting else {"not": {}}
         return {"anyOf": [names, {"type": "object", "properties": {"name": names}, "allOf": choices or [{}]}]}
 
     def reference(self, key: str, spec: type[Spec]) -> Schema:

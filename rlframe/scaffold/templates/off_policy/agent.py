@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rlframe.deep import OffPolicyAgent, OffPolicyBatch, error, follow, masked, target_of
+from rlframe.deep import OffPolicyAgent, OffPolicyBatch, error, masked
 
 from .plugin import ExampleSpec
 
@@ -23,19 +23,18 @@ class Greedy(nn.Module):
 
 
 class ExampleAgent(OffPolicyAgent[ExampleSpec]):
-    """The skeleton warms up, fills and samples the buffer, and saves everything."""
+    """The skeleton warms up, fills and samples the buffer, moves the target, and saves everything."""
 
     def setup(self) -> None:
         self.q = self.network(self.context.actions.n)
-        self.target = target_of(self.q)
+        self.target_q = self.target(self.q)
         self.policy = Greedy(self.q, self.scheduled(self.spec.epsilon))
         self.optimizer = self.adam(self.q)
 
     def update(self, batch: OffPolicyBatch) -> dict[str, Tensor]:
         with torch.no_grad():
-            target = batch.reward + batch.discount * masked(self.target(batch.next_obs), batch.next_mask).amax(1)
+            target = batch.reward + batch.discount * masked(self.target_q(batch.next_obs), batch.next_mask).amax(1)
         td_error = error(self.q(batch.obs).gather(1, batch.action[:, None]).squeeze(1), target)
         loss = (batch.weight * td_error.square()).mean()
         self.optimizer.minimize(loss)
-        follow(self.target, self.q, self.spec.tau)
         return {"loss": loss, "error": td_error.abs()}
