@@ -1,3 +1,4 @@
+from . import testing as testing
 from .errors import InputError as InputError
 from .errors import RunError as RunError
 from .interfaces.agent import Agent as Agent

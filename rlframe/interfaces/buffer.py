@@ -1,6 +1,7 @@
 """Buffers: a rollout buffer is drained, a replay buffer is sampled."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.records import Array, Sample, Transition
@@ -55,6 +56,9 @@ class RolloutBufferSpec(BufferSpec):
 
 class ReplayBufferSpec(BufferSpec):
     role = "replay buffer"
+
+    uniform: ClassVar[bool] = True
+    """Whether it favours no transition, except by priority."""
 
     @abstractmethod
     def build(self, context: Context) -> ReplayBuffer: ...

@@ -39,7 +39,7 @@ def with_same_plugins(config: Any, plugins: list[State]) -> Any:
         if not offers and distribution == registry.LOCAL:
             raise InputError(f"the {kind} {name!r} came from a file; pass it again as --plugin, or register it")
         if not offers:
-            raise InputError(f"the {kind} {name!r} is not installed; it came from {distribution} {plugin['version']}")
+            raise InputError(f"the {kind} {name!r} is not installed; install {distribution} {plugin['version']}")
         if len(offers) > 1:
             config = _qualified(config, name, distribution)
     return config

@@ -149,7 +149,7 @@ def _require_uniform(counts: Array, weights: Array, when: str, cause: str) -> No
 
 def distribution(spec: BufferSpec, seed: int) -> None:
     counts, weights, _ = _draw(*_filled(spec, seed))
-    if getattr(spec, "uniform", True):
+    if spec.uniform:
         cause = "the range of the draw is off by one; a buffer that means to be biased declares `uniform = False`"
         _require_uniform(counts, weights, "before any priority is set", cause)
 
@@ -171,7 +171,7 @@ def priorities(spec: BufferSpec, seed: int) -> None:
         f"{seen}, and weigh {1 / lighter:.2f} times as much",
         "the weights should be proportional to p^−β, with β between 0 and 1",
     )
-    if getattr(spec, "uniform", True):
+    if spec.uniform:
         buffer.prioritize(sample.slot, np.full(DRAWS, 2.0))
         counts = _draw(history, buffer)[0]
         cause = "a priority is taken from the weighted error, or builds on the old one; it follows from the error alone"
