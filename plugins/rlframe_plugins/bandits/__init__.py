@@ -1,0 +1,1 @@
+"""Agents that look no further than the next reward."""
