@@ -74,7 +74,7 @@ class Actions:
 
     def decode(self, action: Array) -> Sequence[Any]:
         """One new action for each env, ready for ``env.step``."""
-        batch = self.decode_batch(action)
+        batch = action if self._first == 0 else self.decode_batch(action)
         return batch.tolist() if self._first is not None else batch  # type: ignore[return-value]
 
     def decode_batch(self, action: Array) -> Array:

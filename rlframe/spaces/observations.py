@@ -47,19 +47,23 @@ class Observations:
     - "index": int64 [N], counting the states of a finite space from 0, the last coordinate fastest.
     - "array": a Box keeps its shape, as uint8 if it is that and else as float32. Any other space
       becomes [N,D]: its ``parts`` side by side, flattened, with discrete values one-hot.
+    - "either": "index" where the space is finite and not too large for that, else "array".
     """
 
-    def __init__(self, space: Space, form: Literal["array", "index"] = "array") -> None:
-        self.space, self.form = space, form
-        self.parts = list(_parts(space, ()))
+    def __init__(self, space: Space, form: Literal["array", "index", "either"] = "array") -> None:
+        self.space, self.parts = space, list(_parts(space, ()))
+        self._counts = [count for part in self.parts for count in part.counts]
+        finite = all(part.counts for part in self.parts)
+        if form == "either":
+            form = "index" if finite and math.prod(self._counts) <= MAX_STATES else "array"
+        self.form = form
         self.shape: tuple[int, ...] = ()
         self.dtype: np.dtype[Any] = np.dtype(np.int64)
         self.states = 0
         """The number of indices, in that form."""
         if form == "index":
-            if any(not part.counts for part in self.parts):
+            if not finite:
                 raise InputError(f"needs finite observations, such as Discrete, but the env has {_brief(space)}")
-            self._counts = [count for part in self.parts for count in part.counts]
             self.states = math.prod(self._counts)
             if self.states > MAX_STATES:
                 raise InputError(f"takes at most {MAX_STATES:,} states, but the env has {self.states:,}")
@@ -71,6 +75,9 @@ class Observations:
         self._is_box = isinstance(space, spaces.Box)
         self._is_index = form == "index" and isinstance(space, spaces.Discrete)
         self._first = int(getattr(space, "start", 0)) if self._is_index else 0
+        inner = space.spaces if isinstance(space, spaces.Tuple) else ()
+        ranges = [range(one.start, one.start + one.n) for one in inner if isinstance(one, spaces.Discrete)]
+        self._ranges = ranges if len(ranges) == len(inner) else []
 
     @property
     def size(self) -> int:
@@ -83,14 +90,56 @@ class Observations:
             return index - self._first if self._first else index
         if self._is_box:
             return self.encode_batch(observations)
+        if self.form == "index" and (listed := self._tuple_indices(observations)):
+            return np.array(listed, np.int64)
         return self._join([[part.of(one) for one in observations] for part in self.parts])
+
+    def encode_one(self, observation: Any) -> Array:
+        """The same for a single observation."""
+        if self._is_index and 0 <= (state := observation - self._first) < self.states:
+            index = np.empty(1, np.int64)
+            index[0] = state
+            return index
+        return self.encode((observation,))
 
     def encode_batch(self, batch: Any) -> Array:
         """A new array from the batched form of a vector env, where Dicts and Tuples hold arrays."""
+        if self._is_index and getattr(batch, "dtype", None) == np.int64 and batch.ndim == 1:
+            index: Array = batch - self._first
+            unsigned = index.view(np.uint64)  # One comparison then checks both bounds.
+            if unsigned[unsigned.argmax()] < self.states:
+                return index
         if not self._is_box:
             return self._join([part.of(batch) for part in self.parts])
         array = np.array(batch, self.dtype)
         return array if array.shape[1:] == self.shape else _rows(array, self.parts[0]).reshape(-1, *self.shape)
+
+    def coordinates(self, index: Array) -> Array:
+        """[N,K]: the values, as the env gives them, of the states of a finite space with these indices."""
+        start = np.hstack([part.start for part in self.parts])
+        return np.asarray(np.stack(np.unravel_index(index, self._counts), axis=1) + start)
+
+    def encode_index(self, index: Array) -> Array:
+        """A new array from the indices of states of a finite space."""
+        values = np.split(self.coordinates(index), np.cumsum([len(part.counts) for part in self.parts])[:-1], axis=1)
+        shapes = [(len(index), *(part.space.shape or ())) for part in self.parts]
+        return self._join(list(map(np.reshape, values, shapes)))
+
+    def _tuple_indices(self, observations: Sequence[Any]) -> list[int] | None:
+        """For tuples of Discrete values, plain Python is quicker than NumPy. None leaves all else to ``_join``."""
+        if not self._ranges:
+            return None
+        indices = []
+        for one in observations:
+            if type(one) is not tuple or len(one) != len(self._ranges):
+                return None
+            index = 0
+            for value, values in zip(one, self._ranges, strict=True):
+                if not (isinstance(value, int | np.integer) and (number := int(value)) in values):
+                    return None
+                index = index * len(values) + number - values.start
+            indices.append(index)
+        return indices
 
     def _join(self, values: list[Any]) -> Array:
         columns = [_rows(np.asarray(value), part) for value, part in zip(values, self.parts, strict=True)]

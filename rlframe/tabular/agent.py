@@ -1,7 +1,7 @@
 """The skeleton of an agent whose policy is a table of action values."""
 
 from abc import abstractmethod
-from typing import ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from rlframe.interfaces.agent import Agent, Metrics
 from rlframe.interfaces.context import Context
@@ -31,7 +31,7 @@ class BanditSpec(LearnerSpec):
     """Looks no further than the next reward. Each value of a finite observation is a bandit of its own."""
 
     observations = "index"
-    solves: ClassVar[Literal["mdp", "bandit", "prediction"]] = "bandit"
+    solves = "bandit"
 
 
 class ControlSpec(LearnerSpec):

@@ -48,7 +48,7 @@ class Learners(Stateful):
 
         A saved policy deals its learners to however many envs there are, in turn.
         """
-        if (count := min(self.count, self.context.num_envs)) == 1:
+        if self.count == 1 or (count := min(self.count, self.context.num_envs)) == 1:
             return index
         env = np.arange(len(index)) if env is None else env
         first = (env if count == self.context.num_envs else env % count) * self.size

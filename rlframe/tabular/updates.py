@@ -31,14 +31,30 @@ def step_size(weight: float, total: float, lr: float) -> float:
     return min(1.0, lr * weight)
 
 
-@kernel
 def one_step(q: Array, steps: Steps, gamma: float, lr: float, epsilon: float) -> float:
     """Move towards r + γ Σ π(a'|s') Q(s',a') for the ε-greedy π. Returns the mean size of the errors."""
+    state, action, reward, after, terminated, _, _, _, allowed = steps  # Numba takes arrays faster than a tuple.
+    return _one_step(q, state, action, reward, after, terminated, allowed, gamma, lr, epsilon)
+
+
+@kernel
+def _one_step(
+    q: Array,
+    state: Array,
+    action: Array,
+    reward: Array,
+    after: Array,
+    terminated: Array,
+    allowed: Array,
+    gamma: float,
+    lr: float,
+    epsilon: float,
+) -> float:
     total = 0.0
-    for i in range(len(steps.state)):
-        later = 0.0 if steps.terminated[i] else expected_value(q[steps.next_state[i]], steps.next_allowed[i], epsilon)
-        total += move(q, steps.state[i], steps.action[i], steps.reward[i] + gamma * later, lr)
-    return total / len(steps.state)
+    for i in range(len(state)):
+        later = 0.0 if terminated[i] else expected_value(q[after[i]], allowed[i], epsilon)
+        total += move(q, state[i], action[i], reward[i] + gamma * later, lr)
+    return total / len(state)
 
 
 @kernel

@@ -6,7 +6,7 @@ On-policy, W = 1. Off-policy, W = Π π(a|s)/b(a|s) over the steps that G depend
 form, in which α = 1/ΣW gives averages. The ordinary form is w ← w + α(WG − v(s)) x(s).
 """
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Prediction(LearnerSpec):
 
     observations = "either"
     needs_env = True
-    solves: ClassVar[Literal["mdp", "bandit", "prediction"]] = "prediction"
+    solves = "prediction"
 
     policy: Given = option(
         "uniform", "uniform, the path of a run, or for each state (or once for all) an action or probabilities."

@@ -48,8 +48,11 @@ class Envs(ABC):
     def __init__(self, num_envs: int, observations: Observations, actions: Actions, first: int = 0) -> None:
         self.num_envs, self.observations, self.actions = num_envs, observations, actions
         self.rows = np.arange(first, first + num_envs)
+        self._action_shape = (num_envs, *actions.shape)
         self.finished: list[Episodes] = []
         """Grows until its reader clears it."""
+        self.reported: list[tuple[str, float, int]] = []
+        """The same, for the ``episode_metrics`` in the info of last steps: a name, a sum, and how many it sums."""
 
     @abstractmethod
     def reset(self, seed: np.random.SeedSequence) -> None: ...
@@ -75,10 +78,10 @@ class Envs(ABC):
         self.close()
 
     def _check_action(self, action: Array) -> None:
-        if action.shape != (self.num_envs, *self.actions.shape):
-            wanted = (self.num_envs, *self.actions.shape)
-            raise RunError(f"the agent returned actions of the shape {action.shape}, not {wanted}")
-        self._check_finite("action", action)
+        if action.shape != self._action_shape:
+            raise RunError(f"the agent returned actions of the shape {action.shape}, not {self._action_shape}")
+        if action.dtype.kind == "f":
+            self._check_finite("action", action)
 
     def _check_finite(self, quantity: str, array: Array) -> None:
         if array.dtype.kind == "f" and not math.isfinite(np.vdot(array, array)):  # The quickest test there is.
@@ -86,11 +89,16 @@ class Envs(ABC):
             if len(bad):
                 raise NotFinite(f"the {quantity} of env {self.rows[bad[0][0]]} is {array[tuple(bad[0])]}")
 
+    def _report(self, name: str, total: float, count: int) -> None:
+        if not math.isfinite(total):
+            raise ValueError(f"episode_metrics has {name} = {total}")
+        self.reported.append((name, total, count))
+
     def _offers_masks(self, info: State) -> bool:
         return "action_mask" in info and self.actions.kind == "discrete" and not self.actions.space.shape
 
     def _as_mask(self, masks: object) -> Array:
         mask = np.array(masks, bool)
-        if mask.shape[1:] != (self.actions.n,):
+        if mask.shape[1:] != self.actions.counts:
             raise ValueError(f"action_mask has the shape {mask.shape[1:]}, but there are {self.actions.n} actions")
         return mask

@@ -1,6 +1,8 @@
 """Single envs, stepped in turn in this process."""
 
+import math
 from collections import deque
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from rlframe.run.factory import Env
 from rlframe.run.seeds import branch, reset_seed
 from rlframe.spaces import Actions, Observations
 
+_PLAIN = (int, float, np.float64)
+
 
 class LocalEnvs(Envs):
     """An env that saves itself is seeded once. Any other gets a seed for each episode, so that the
@@ -24,11 +28,13 @@ class LocalEnvs(Envs):
         if len({id(env.unwrapped) for env in envs}) < len(envs):
             raise InputError(("env", "the factory returned the same env twice; it must make a new one each time"))
         self.envs, self.own_state, self.time_limit = envs, has_own_state(envs[0]), time_limit(envs[0])
+        self._everything = np.ones(actions.n, bool)
+        self._floats = observations.dtype.kind == "f"
 
     def reset(self, seed: np.random.SeedSequence) -> None:
         self.rngs = [np.random.default_rng(branch(seed, row)) for row in self.rows.tolist()]
         self.seeds = [reset_seed(rng) for rng in self.rngs]
-        self.clock, self.started, self.returns = 0, [0] * self.num_envs, np.zeros(self.num_envs)
+        self.clock, self.started, self.returns = 0, [0] * self.num_envs, [0.0] * self.num_envs
         self.log: deque[Array] = deque(maxlen=0 if self.own_state else REPLAY_LIMIT)
         self.obs = np.zeros((self.num_envs, *self.observations.shape), self.observations.dtype)
         for index, episode_seed in enumerate(self.seeds):
@@ -46,7 +52,7 @@ class LocalEnvs(Envs):
         except Exception as error:
             raise EnvFailure.of(error, self.rows[index]) from error
         self._check_finite("observation", self.obs)
-        self.started[index], self.returns[index] = self.clock, 0
+        self.started[index], self.returns[index] = self.clock, 0.0
 
     def _begin_next(self, index: int) -> None:
         if not self.own_state:
@@ -54,8 +60,7 @@ class LocalEnvs(Envs):
         self._begin(index, None if self.own_state else self.seeds[index])
 
     def _masks(self, infos: Any) -> Array:
-        everything = None if all("action_mask" in info for info in infos) else np.ones(self.actions.n)
-        return self._as_mask([info.get("action_mask", everything) for info in infos])
+        return self._as_mask([info.get("action_mask", self._everything) for info in infos])
 
     def step(self, action: Array) -> Transition:
         self._check_action(action)
@@ -64,34 +69,37 @@ class LocalEnvs(Envs):
             for env, ready in zip(self.envs, self.actions.decode(action), strict=True):
                 results.append(env.step(ready))
             raw, rewards, terminated, truncated, infos = zip(*results, strict=True)
-            step = Transition(
-                self.obs,
-                action,
-                np.array(rewards, np.float64).reshape(self.num_envs),
-                self.observations.encode(raw),
-                np.array(terminated, bool),
-                np.array(truncated, bool),
-                self.rows,
-                self.mask,
-                None if self.mask is None else self._masks(infos),
-            )
+            reward, obs = np.array(rewards, np.float64).reshape(self.num_envs), self.observations.encode(raw)
+            flags = np.array(terminated, bool), np.array(truncated, bool)
+            mask = None if self.mask is None else self._masks(infos)
         except Exception as error:
             raise EnvFailure.of(error, self.rows[len(results)] if len(results) < self.num_envs else None) from error
-        self._check_finite("reward", step.reward)
-        self._check_finite("observation", step.next_obs)
-        self.obs, self.mask = step.next_obs, step.next_mask
-        self.returns += step.reward
-        self.log.append(action)
-        self.clock += 1
+        self.returns = list(map(add, self.returns, reward.tolist()))
+        step = self._advance(Transition(self.obs, action, reward, obs, *flags, self.rows, self.mask, mask))
         if any(terminated) or any(truncated):
-            self._end_episodes([index for index in range(self.num_envs) if terminated[index] or truncated[index]])
+            self._end_episodes([i for i in range(self.num_envs) if terminated[i] or truncated[i]], infos)
         return step
 
-    def _end_episodes(self, ended: list[int]) -> None:
-        rows, returns = [int(self.rows[i]) for i in ended], [float(self.returns[i]) for i in ended]
+    def _advance(self, step: Transition) -> Transition:
+        if not math.isfinite(sum(self.returns)):
+            self._check_finite("reward", step.reward)
+        if self._floats:
+            self._check_finite("observation", step.next_obs)
+        self.obs, self.mask = step.next_obs, step.next_mask
+        self.log.append(step.action)
+        self.clock += 1
+        return step
+
+    def _end_episodes(self, ended: list[int], infos: tuple[State, ...]) -> None:
+        rows, returns = [int(self.rows[i]) for i in ended], [self.returns[i] for i in ended]
         self.finished.append(Episodes(rows, returns, [self.clock - self.started[i] for i in ended]))
         self.obs, self.mask = self.obs.copy(), None if self.mask is None else self.mask.copy()
         for index in ended:
+            try:
+                for name, value in infos[index].get("episode_metrics", {}).items():
+                    self._report(name, float(value), 1)
+            except Exception as error:
+                raise EnvFailure.of(error, self.rows[index]) from error
             self._begin_next(index)
         for _ in range(len(self.log) - (self.clock - min(self.started))):
             self.log.popleft()
@@ -107,7 +115,7 @@ class LocalEnvs(Envs):
             "seed": self.seeds[index],
             "generator": self.envs[index].np_random.bit_generator.state,
             "length": length,
-            "return": float(self.returns[index]),
+            "return": self.returns[index],
             "obs": np.asarray(self.obs[index]),
             "mask": None if self.mask is None else self.mask[index],
         }
@@ -160,3 +168,25 @@ class LocalEnvs(Envs):
     def close(self) -> None:
         for env in self.envs:
             env.close()
+
+
+class OneEnv(LocalEnvs):
+    """The same for a single env, without the gathering, which would cost as much as a toy env's step."""
+
+    def step(self, action: Array) -> Transition:
+        self._check_action(action)
+        reward, terminated, truncated, mask = np.empty(1), np.empty(1, bool), np.empty(1, bool), None
+        try:
+            raw, paid, ends, cut, info = self.envs[0].step(self.actions.decode(action)[0])
+            reward[0], terminated[0], truncated[0] = paid if type(paid) in _PLAIN else np.ravel(paid).item(), ends, cut
+            obs = self.observations.encode_one(raw)
+            if self.mask is not None:
+                mask = self._as_mask([info.get("action_mask", self._everything)])
+        except Exception as error:
+            raise EnvFailure.of(error, self.rows[0]) from error
+        self.returns[0] += reward.item()
+        step = Transition(self.obs, action, reward, obs, terminated, truncated, self.rows, self.mask, mask)
+        self._advance(step)
+        if ends or cut:
+            self._end_episodes([0], (info,))
+        return step

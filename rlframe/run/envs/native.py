@@ -48,7 +48,7 @@ class NativeEnvs(Envs):
     def step(self, action: Array) -> Transition:
         self._check_action(action)
         try:
-            step = self._advance(action)
+            step, done = self._advance(action)
         except Exception as error:
             raise EnvFailure.of(error) from error
         self._check_finite("reward", step.reward)
@@ -60,11 +60,10 @@ class NativeEnvs(Envs):
             self.log = self.log if len(self.log) <= self.log_limit else None
         self.returns += step.reward
         self.lengths += 1
-        done = step.terminated | step.truncated
         if self.mode is AutoresetMode.NEXT_STEP:
             filler, done = self.filler, done & ~self.filler
             self.filler = done
-            if filler.any():
+            if np.count_nonzero(filler):
                 self.returns[filler] = self.lengths[filler] = 0
                 real = np.flatnonzero(~filler)
                 step = step.map(lambda array: array.take(real, 0))
@@ -73,28 +72,39 @@ class NativeEnvs(Envs):
             self.returns[ended] = self.lengths[ended] = 0
         return step
 
-    def _advance(self, action: Array) -> Transition:
+    def _advance(self, action: Array) -> tuple[Transition, Array]:
+        """The step, and where it ended an episode."""
         raw, reward, terminated, truncated, info = self.env.step(np.array(self.actions.decode_batch(action)))
         obs, mask = self.obs, self.mask
         self._see(raw, info)
         flags = np.array(terminated, bool), np.array(truncated, bool)
         step = Transition(obs, action, np.array(reward, np.float64), self.obs, *flags, self.rows, mask, self.mask)
-        if self.mode is AutoresetMode.NEXT_STEP or not (done := flags[0] | flags[1]).any():
-            return step
+        if not np.count_nonzero(done := flags[0] | flags[1]):
+            return step, done
+        self._report_all(info.get("final_info", info).get("episode_metrics", {}), done)
+        if self.mode is AutoresetMode.NEXT_STEP:
+            return step, done
         if self.mode is AutoresetMode.DISABLED:
             self._see(*self.env.reset(options={"reset_mask": done}))
             if self.mask is not None and step.next_mask is not None:
                 self.mask[~done] = step.next_mask[~done]  # Only the rows that were reset report anything.
-            return step
+            return step, done
         final, step.next_obs = info["final_obs"], self.obs.copy()
-        listed = isinstance(final, np.ndarray) and final.dtype == object
-        encode = self.observations
-        step.next_obs[done] = encode.encode(final[done].tolist()) if listed else encode.encode_batch(final)[done]
+        if isinstance(final, np.ndarray) and final.dtype == object:
+            step.next_obs[done] = self.observations.encode(final[done].tolist())
+        else:
+            np.copyto(step.next_obs.T, self.observations.encode_batch(final).T, where=done)
         if self.mask is not None:
             final_mask = info.get("final_info", {}).get("action_mask")
             step.next_mask = self.mask.copy()
             step.next_mask[done] = True if final_mask is None else final_mask[done]
-        return step
+        return step, done
+
+    def _report_all(self, metrics: State, done: Array) -> None:
+        """Gymnasium puts beside each array a mask, ``_name``, of the rows that gave a value."""
+        for name, values in metrics.items():
+            if not name.startswith("_") and len(given := values[done & metrics.get(f"_{name}", done)]):
+                self._report(name, float(given.sum(dtype=np.float64)), len(given))
 
     def _see(self, raw: Any, info: dict[str, Any]) -> None:
         self.obs = self.observations.encode_batch(raw)
@@ -133,6 +143,7 @@ class NativeEnvs(Envs):
             return f"while replaying, {error}"
         finally:
             self.finished.clear()
+            self.reported.clear()
         same = all(np.array_equal(getattr(self, name), state[name]) for name in _PROGRESS)
         return None if same else "the same seed and actions led to another state"
 
