@@ -38,8 +38,8 @@ class ControlSpec(LearnerSpec):
     observations = "index"
 
     gamma: float = option(0.99, "The discount.", ge=0, le=1)
-    lr: UnitSchedule = option({"start": 0.5, "end": 0.01}, "The step size α.")
-    epsilon: UnitSchedule = option({"start": 1.0, "end": 0.05, "fraction": 0.5}, "The chance of a random action.")
+    lr: UnitSchedule = option({"start": 0.3, "end": 0.0}, "The step size α.")
+    epsilon: UnitSchedule = option({"start": 1.0, "end": 0.1}, "The chance of a random action.")
     initial_value: float = option(0.0, "The first value of every action; a high one explores.", ge=-1e12, le=1e12)
 
 

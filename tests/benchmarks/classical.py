@@ -27,10 +27,21 @@ def train(config, steps):
 
 
 def env_alone(steps):
+    """With nothing else at all: the actions are drawn beforehand."""
     env = gymnasium.make("Taxi-v4", disable_env_checker=True)
     env.reset(seed=0)
     for action in np.random.default_rng(0).integers(6, size=steps).tolist():
         _, _, terminated, truncated, _ = env.step(action)
+        if terminated or truncated:
+            env.reset()
+
+
+def env_with_sampling(steps):
+    """The loop of Gymnasium's introduction."""
+    env = gymnasium.make("Taxi-v4")
+    env.reset(seed=0)
+    for _ in range(steps):
+        _, _, terminated, truncated, _ = env.step(env.action_space.sample())
         if terminated or truncated:
             env.reset()
 
@@ -64,6 +75,7 @@ def main():
     jobs = {
         "bandits": (lambda steps: train("epsilon_greedy-testbed", steps), 2_000_000),
         "env alone": (env_alone, 50_000),
+        "env, sample": (env_with_sampling, 50_000),
         "one env": (lambda steps: train({"env": "Taxi-v4", "agent": Q_LEARNING}, steps), 50_000),
         "256 copies": (lambda steps: train({"env": TAXI_MODEL, "agent": Q_LEARNING}, steps), 2_000_000),
     }
@@ -82,6 +94,7 @@ def main():
         print(f"{label:11} {rate[label]:11,.0f} steps/s ({min(values):,.0f} to {max(values):,.0f})")
     print(f"2,000 bandit problems of 1,000 steps: {2e6 / rate['bandits']:.2f} s (target: under 1)")
     print(f"Q-learning on Taxi-v4: {rate['one env'] / rate['env alone']:.2f} of the env alone (target: a third)")
+    print(f"and {rate['one env'] / rate['env, sample']:.2f} of the env with action_space.sample()")
     print(f"on 256 copies of its model: {rate['256 copies'] / rate['one env']:.0f}x that (target: 20x)")
     if "MushroomRL" in rate:
         print(f"on one env: {rate['one env'] / rate['MushroomRL']:.2f}x MushroomRL (target: ahead)")

@@ -28,9 +28,7 @@ class LinearSarsa(TraceSpec):
         None, "one_hot, tiles, fourier or matrix; null is one_hot for finite observations, and else tiles."
     )
     lam: float = option(0.9, "The decay λ of eligibility traces; 0 turns them off.", ge=0, le=1)
-    lr: UnitSchedule = option(
-        {"start": 0.2, "end": 0.005, "shape": "exponential"}, "The step size α, times the number of tilings."
-    )
+    lr: UnitSchedule = option({"start": 0.1, "end": 0.0}, "The step size α, times the number of tilings.")
 
     def build(self, context: Context) -> Agent:
         return LinearSarsaAgent(self, context)

@@ -16,7 +16,7 @@ class MCControl(ControlSpec):
     """Learns action values from the returns of whole episodes."""
 
     lr: UnitSchedule | None = option(  # type: ignore[assignment]
-        {"start": 0.1, "end": 0.002, "shape": "exponential"}, "The step size α; null averages all returns."
+        {"start": 0.1, "end": 0.0}, "The step size α; null averages all returns."
     )
     first_visit: bool = option(True, "Whether a pair counts only once in an episode.")
     off_policy: bool = option(False, "Learns the greedy policy's values, by weighted importance sampling.")
