@@ -53,6 +53,7 @@ def testbed():
         for lr in (0.1, 0.4)
         for baseline in (True, False)
     ]
+    axes[2].set_ylim(-0.1, 1)
     print("mean reward; in the last 100 steps; share of optimal pulls in those")
     for panel, label, agent in methods:
         curves = by_step(copies("Testbed", 2000, problems=2000, centre=4 * (panel == 2)), agent, 1000)
@@ -74,6 +75,7 @@ def random_walk():
             print(
                 f"{estimator}, α = {lr}: error {error[:, 24].mean():.3f} after 25, {error[:, -1].mean():.3f} after 100"
             )
+    errors.set_ylim(0, 0.3)
     learned = agent.weights.reshape(1000, -1)[:, 1:6]
     values.errorbar(list("ABCDE"), learned.mean(axis=0), learned.std(axis=0), label="learned, mean and deviation")
     values.plot(np.arange(1, 6) / 6, "k:", label="exact")
