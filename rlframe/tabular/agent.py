@@ -1,7 +1,7 @@
 """The skeleton of an agent whose policy is a table of action values."""
 
 from abc import abstractmethod
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from rlframe.interfaces.agent import Agent, Metrics
 from rlframe.interfaces.context import Context
@@ -35,7 +35,7 @@ class BanditSpec(LearnerSpec):
 
 
 class ControlSpec(LearnerSpec):
-    observations = "index"
+    observations: ClassVar[Literal["array", "index", "either"]] = "index"
 
     gamma: float = option(0.99, "The discount.", ge=0, le=1)
     lr: UnitSchedule = option({"start": 0.3, "end": 0.0}, "The step size α.")

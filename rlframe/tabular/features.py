@@ -170,7 +170,7 @@ class Fourier(Scaled):
             along = np.kron(np.eye(dimensions), np.arange(1, self.order + 1)[:, None])
             waves = np.vstack([np.zeros(dimensions), along])
         scale = np.maximum(np.linalg.norm(waves, axis=1), 1) ** -0.5
-        constant = 1.0 * ~waves.any(axis=1)
+        constant = np.where(waves.any(axis=1), 0.0, 1.0)
         return _dense(lambda obs: scale * np.cos(np.pi * scaled(obs) @ waves.T), constant, float(scale @ scale))
 
 

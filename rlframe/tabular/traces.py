@@ -42,7 +42,7 @@ class _Memory(NamedTuple):
     reward: Array
     cell: Array
     trace: Array
-    count: Array
+    length: Array
     crowd: Array
     """Σ |z| over all envs for each weight; empty where no envs share a learner."""
 
@@ -66,7 +66,7 @@ class SarsaLambda(Stateful):
             reward=np.zeros(num_envs),
             cell=np.zeros((num_envs, 2 * width), np.int64),
             trace=np.zeros((num_envs, 2 * width)),
-            count=np.zeros(num_envs, np.int64),
+            length=np.zeros(num_envs, np.int64),
             crowd=np.zeros(weights.size if num_envs > 1 and not spec.independent else 0),
         )
         self.place = np.zeros(weights.size, np.int32)
@@ -96,11 +96,11 @@ class SarsaLambda(Stateful):
         self, weights: Array, envs: Array, x: Active, action: Array, later: Array, lr: float
     ) -> tuple[float, int]:
         memory, spec = self.memory, self.spec
-        if memory.count[memory.count.argmax()] + memory.row.shape[1] > memory.cell.shape[1]:
+        if memory.length[memory.length.argmax()] + memory.row.shape[1] > memory.cell.shape[1]:
             cell, trace = (np.hstack([held, np.zeros_like(held)]) for held in (memory.cell, memory.trace))
             self.memory = memory = memory._replace(cell=cell, trace=trace)
         rule = spec.gamma, spec.lam, lr, self.norm, self.replacing
-        return _learn(weights, memory, self.place, envs, *x, action, later, *rule)
+        return _learn(weights, memory, self.place, envs, x.row, x.value, action, later, *rule)
 
 
 @kernel
@@ -124,7 +124,7 @@ def _learn(
     flat, total, updates = weights.reshape(weights.size), 0.0, 0
     for i in range(len(envs)):
         env = envs[i]
-        count, last, kept = memory.count[env], memory.action[env], 0
+        count, last, kept = memory.length[env], memory.action[env], 0
         if last < 0:
             continue
         error = memory.reward[env] + (gamma * later[i] if len(later) else 0.0)
@@ -149,5 +149,5 @@ def _learn(
                 cell[env, kept], trace[env, kept], kept = active, z, kept + 1
                 if len(crowd):
                     crowd[active] += abs(z)
-        memory.count[env], total, updates = kept, total + abs(error), updates + 1
+        memory.length[env], total, updates = kept, total + abs(error), updates + 1
     return total, updates

@@ -46,8 +46,8 @@ class ThompsonAgent(TableAgent[Thompson]):
     def explore(self, state: Array, allowed: Array) -> Array:
         mean, pulls = self.q.take(state, 0), self.pulls.take(state, 0)
         if self.spec.rewards == "bernoulli":
-            wins_and_losses = np.maximum([pulls * mean, pulls * (1 - mean)], 1e-300)  # Rounding can reach 0.
-            return greedy(self.rng.beta(*wins_and_losses), allowed)
+            wins, losses = np.maximum([pulls * mean, pulls * (1 - mean)], 1e-300)  # Rounding can reach 0.
+            return greedy(self.rng.beta(wins, losses, mean.shape), allowed)
         return greedy(mean + self.spec.noise / np.sqrt(pulls) * self.rng.standard_normal(mean.shape), allowed)
 
     def learn(self, steps: Steps) -> None:

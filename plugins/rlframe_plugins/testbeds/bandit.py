@@ -83,7 +83,7 @@ class _Saved:
         self.np_random.bit_generator.state = state["generator"]
 
 
-class TestbedEnv(_Saved, gymnasium.Env[int, int]):
+class TestbedEnv(_Saved, gymnasium.Env[Any, Any]):
     def __init__(self, spec: Testbed) -> None:
         if spec.problems > 1:
             raise InputError(("problems", "can be more than 1 only with env.vector=native"))
