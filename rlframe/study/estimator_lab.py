@@ -158,7 +158,7 @@ class _Bench:
     def measure(self, estimator: Estimator, critic: Literal["exact", "wrong"]) -> Measurement:
         estimate = estimator.checked_estimate(self.steps.rollout(self.critics[critic]), self.settings.gamma)[0].ravel()
         if not np.isfinite(estimate).all():
-            raise RunError(f"{registry.name_of(type(estimator))} gave advantages that are not finite")
+            raise RunError(f"{type(estimator).__name__} gave advantages that are not finite")
         error = estimate - self.true_advantage
         sums = self._by_episode(self.discount * error) @ self.pair_weights
         _, advantage = self._errors(sums, np.zeros(sums.shape[1]))

@@ -10,8 +10,8 @@ import rlframe
 from models import textbook, toy_text, two_states
 from rlframe import InputError, RunError
 from rlframe.mdp import policy_gradient, softmax_policy
-from rlframe.study import lab, lab_table
-from runs import cli
+from rlframe.study import lab
+from runs import cli, python
 
 THETA = [[0.5, 0], [-0.5, 0]]
 TRUE, UNDISCOUNTED = (0.437324, -0.894643), (0.493734, -1.106333)
@@ -111,7 +111,6 @@ class Scaled(rlframe.Estimator):
 def test_a_third_partys_estimator_is_measured_like_any_other():
     result = lab(two_states(), [Scaled()], gamma=0.5, episodes=5000)
     assert result.measurements[0].gradient.bias == pytest.approx(np.linalg.norm(result.gradient), rel=0.05)
-    assert "Scaled" in lab_table(result)
 
 
 def test_estimates_that_are_not_finite_are_an_error():
@@ -140,6 +139,26 @@ def test_the_command_gives_the_numbers_and_a_plot():
     summary = json.loads(result.stdout)
     assert [one["estimator"]["name"] for one in summary["measurements"]] == ["td", "gae"] * 2
     assert Path(summary["plot"]).read_bytes().startswith(b"\x89PNG")
+
+
+PLUGIN = """
+import rlframe
+
+@rlframe.register
+class Greedy(rlframe.Estimator):
+    def estimate(self, rollout, gamma):
+        return rollout.reward, rollout.reward
+"""
+
+
+def test_the_command_tabulates_a_plugin_on_a_model_file():
+    Path("mine.py").write_text(PLUGIN)
+    two_states().save("model.npz")
+    arguments = "mdp=model.npz", "estimator=[greedy, {name: n_step, n: 2}]", "gamma=0.5", "episodes=200"
+    result = python("-m", "rlframe", "lab", *arguments, "--plugin", "mine.py", "--plot", "lab.svg")
+    rows = [line.split()[:2] for line in result.stdout.splitlines()[-2:]]
+    assert rows == [["wrong", "greedy"], ["wrong", "n_step(n=2)"]], result.stderr
+    assert Path("lab.svg").exists()
 
 
 @pytest.mark.parametrize(("env", "message"), [("CartPole-v1", "has no model"), ("rlframe/Tiger-v0", "not a POMDP")])

@@ -19,7 +19,7 @@ def estimate(rollout, gamma, name, **options):
 def column(reward, value=0, next_value=0, terminated=False, truncated=False):
     fields = np.broadcast_arrays(reward, value, next_value, np.bool(terminated), np.bool(truncated))
     names = "reward", "value", "next_value", "terminated", "truncated"
-    return Rollout(**{name: np.reshape(field, (-1, 1)) for name, field in zip(names, fields, strict=True)})
+    return Rollout(**{name: np.array(field).reshape(-1, 1) for name, field in zip(names, fields, strict=True)})
 
 
 @st.composite

@@ -49,6 +49,8 @@ def fill(model, steps):
 @pytest.mark.parametrize("case", CASES)
 def test_updates_agree(case, actions, monkeypatch):
     config, peer, options = CASES[case]
+    if peer is TRPO and actions is CONTINUOUS:  # sb3-contrib averages a Gaussian's KL over its coordinates.
+        config = config | {"max_kl": 2 * 0.01, "damping": 2 * 0.1}
     agent = make_agent(config | {"network": {"hidden": [8]}}, actions)
     env = Spaces(OBSERVATIONS, actions)
     model = peer("MlpPolicy", env, n_steps=ROWS, policy_kwargs={"net_arch": [8]}, device="cpu", seed=0, **options)
