@@ -69,14 +69,13 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         return ratio_metrics(log_prob - batch.log_prob)
 
     def compile(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Have the executor run ``function(batch, *tensors)`` as it runs ``update``. The result takes arrays."""
+        """Have the executor run ``function(batch, *tensors)`` as it runs ``update``. Call it on ``*batch, *arrays``."""
         size = len(OnPolicyBatch._fields)
 
         def normalized(obs: Tensor, *rest: Tensor) -> Any:
             return function(OnPolicyBatch(self.normalizer(obs), *rest[: size - 1]), *rest[size - 1 :])
 
-        compiled = self.executor.compile(name, normalized)
-        return lambda batch, *arrays: compiled(*batch, *arrays)
+        return self.executor.compile(name, normalized)
 
     def _skeleton(self) -> None:
         spec, context = self.spec, self.context
@@ -152,7 +151,7 @@ class OnPolicyAgent(DeepAgent[SpecT]):
 
     def learn(self, batch: OnPolicyBatch[Array]) -> Metrics:
         """Run ``update`` on each minibatch, and return the mean metrics."""
-        reports: list[Metrics] = [self._update(minibatch) for minibatch in self.minibatches(batch)]
+        reports: list[Metrics] = [self._update(*minibatch) for minibatch in self.minibatches(batch)]
         if len(reports) == 1:
             return reports[0]
         return {name: sum(report[name] for report in reports) / len(reports) for name in reports[0]}

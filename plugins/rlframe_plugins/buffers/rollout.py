@@ -32,6 +32,8 @@ class Steps(RolloutBuffer):
         """
         held = Transition.concatenate(self.parts)
         self.parts, self.size = [], 0
+        if len(held) == steps * self.num_envs and (held.env.reshape(steps, -1) == np.arange(self.num_envs)).all():
+            return held.map(lambda array: array.reshape(steps, self.num_envs, *array.shape[1:]))
         order = np.argsort(held.env[: steps * self.num_envs], kind="stable")
         seam = np.append(np.diff(held.env[order]) != 0, False)
         seam[steps - 1 :: steps] = False  # The foot of a column stops a trace anyway.

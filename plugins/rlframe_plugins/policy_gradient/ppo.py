@@ -55,6 +55,6 @@ class PPOAgent(OnPolicyAgent[PPO]):
     def minibatches(self, batch: OnPolicyBatch[Array]) -> Iterator[OnPolicyBatch[Array]]:
         """They stop before the first on which the policy has moved further than ``max_kl``."""
         for index, minibatch in enumerate(super().minibatches(batch)):
-            if self.spec.max_kl and index and self._drift(minibatch)["approx_kl"] > self.spec.max_kl:
+            if self.spec.max_kl and index and self._drift(*minibatch)["approx_kl"] > self.spec.max_kl:
                 return
             yield minibatch

@@ -30,10 +30,10 @@ class VPGAgent(OnPolicyAgent[VPG]):
 
     def improve(self, steps: Transition) -> Metrics:
         metrics = super().improve(steps)
-        return {**metrics, **self._ascend(self.prepare(steps))} if self.spec.critic_first else metrics
+        return {**metrics, **self._ascend(*self.prepare(steps))} if self.spec.critic_first else metrics
 
     def learn(self, batch: OnPolicyBatch[Array]) -> Metrics:
-        return {**({} if self.spec.critic_first else self._ascend(batch)), **super().learn(batch)}
+        return {**({} if self.spec.critic_first else self._ascend(*batch)), **super().learn(batch)}
 
     def ascend(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
         """The policy's one step, on the whole rollout."""

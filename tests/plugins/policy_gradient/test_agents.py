@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 import rlframe
 from models import two_states
-from on_policy import AGENTS, batches_of, make_agent, random_rollout, step, weights
+from on_policy import AGENTS, CONTINUOUS, DISCRETE, batches_of, make_agent, random_rollout, step, weights
 from rlframe import InputError, Transition
 from rlframe.deep import flat_gradient
 from rlframe.mdp import softmax_policy
@@ -42,6 +42,34 @@ def test_a_pairing_learns_and_reports_or_is_refused_with_the_reason(name, estima
 def test_a_shared_network_is_refused_where_it_makes_no_sense(name, reason):
     with pytest.raises(InputError, match=f"shared_network: .*{reason}"):
         make_agent({"name": name, "shared_network": True})
+
+
+FALLING = {"start": 1e-2, "end": 0}
+MOVING = {"lr": FALLING, "entropy_weight": FALLING}
+
+
+@pytest.mark.parametrize("actions", [DISCRETE, CONTINUOUS], ids=str)
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"name": "reinforce"} | MOVING,
+        {"name": "vpg", "shared_network": True, "critic_first": True, "value_lr": FALLING} | MOVING,
+        {"name": "a2c", "shared_network": True} | MOVING,
+        {"name": "ppo", "shared_network": True, "value_clip": FALLING, "max_kl": 1e-3, "clip": FALLING} | MOVING,
+        {"name": "trpo", "lr": FALLING, "cg_steps": 3},
+    ],
+    ids=lambda config: config["name"],
+)
+def test_replayed_updates_are_the_eager_ones_while_schedules_move(config, actions):
+    config = SMALL | config | {"epochs": 2, "normalize_obs": True}
+    replayed, eager = agents = [make_agent(config, actions, executor=way, steps=8) for way in ("auto", "eager")]
+    for time in range(8):
+        steps = random_rollout(eager, 16, seed=time)
+        for agent in agents:
+            agent.advance_schedules(time)
+            agent.improve(steps)
+    assert weights(replayed.policy) == pytest.approx(weights(eager.policy), abs=1e-4)
+    assert {way for choices in replayed.executor.choices.values() for way in choices.values()} == {"replay"}
 
 
 TRUE, UNDISCOUNTED = (0.437324, -0.894643), (0.493734, -1.106333)
@@ -159,6 +187,6 @@ def test_trpo_keeps_its_policy_when_all_advantages_are_zero():
 def test_trpo_keeps_its_policy_when_every_candidate_fails(failure):
     agent = make_agent({"name": "trpo", "network": {"hidden": [4]}, "backtracks": 3}, executor="eager")
     before, trial = weights(agent.policy), agent._trial
-    agent._trial = lambda batch, step: trial(batch, step) | failure
+    agent._trial = lambda *arrays: trial(*arrays) | failure
     assert agent.step_policy(agent.prepare(random_rollout(agent, 32)))["step_fraction"] == 0
     assert np.array_equal(weights(agent.policy), before)
