@@ -165,7 +165,8 @@ class OnPolicyAgent(DeepAgent[SpecT]):
                 yield batch
                 continue
             for rows in np.array_split(self.rng.permutation(size), count):
-                yield batch._make([None if array is None else array.take(rows, 0) for array in batch])
+                parts: list[Any] = [None if array is None else array.take(rows, 0) for array in batch]
+                yield OnPolicyBatch(*parts)
 
     def _assess_steps(self, obs: Tensor, action: Tensor, next_obs: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
         with inference(self.policy, *([self.critic] if self.spec.has_critic else [])):

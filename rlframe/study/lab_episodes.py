@@ -7,7 +7,7 @@ import numpy as np
 from rlframe.errors import InputError
 from rlframe.interfaces.records import Array, Rollout
 from rlframe.mdp import FiniteMDP, follow
-from rlframe.mdp.sampling import Sampler, draw_each
+from rlframe.mdp.sampling import Sampler
 
 NEGLIGIBLE = 1e-6
 """Episodes are cut where γ^t times the chance that one is still running has fallen below this."""
@@ -65,13 +65,12 @@ def sample(mdp: FiniteMDP, policy: Array, episodes: int, limit: int, rng: np.ran
     """Episodes of ``policy`` [S,A], truncated after ``limit`` steps."""
     sampler, cumulative = Sampler(mdp), policy.cumsum(axis=1)
     cumulative /= cumulative[:, -1:]
-    episode, state, parts = np.arange(episodes), sampler.start(rng.random(episodes)), []
+    episode, state = np.arange(episodes), sampler.start(rng.random(episodes))
+    parts: list[Steps] = []
     while count := len(episode):
         time = np.full(count, len(parts))
         action = (cumulative[state] <= rng.random((count, 1))).sum(axis=1)
-        out = np.empty(count, np.int64), np.empty(count), np.empty(count, bool), np.empty(count, bool)
-        draw_each(sampler.dynamics, state.copy(), action, rng.random(count), time.copy(), limit, out)
-        step = Steps(episode, time, state, action, *out)
+        step = Steps(episode, time, state, action, *sampler.step(state, action, rng.random(count)), time + 1 >= limit)
         parts.append(step)
         running = ~(step.terminated | step.truncated)
         episode, state = episode[running], step.next_state[running]

@@ -1,3 +1,5 @@
+from typing import Any, ClassVar
+
 from pydantic import field_validator
 
 from rlframe import Agent, Context, OnPolicySpec, Schedule, option
@@ -5,6 +7,8 @@ from rlframe import Agent, Context, OnPolicySpec, Schedule, option
 
 class TRPO(OnPolicySpec):
     """Trust region policy optimisation (Schulman et al., 2015): natural gradient steps of a bounded KL divergence."""
+
+    quick: ClassVar[dict[str, Any]] = {"cg_steps": 4, "epochs": 2, "max_kl": 0.05, "rollout_steps": 32}
 
     max_kl: float = option(0.01, "The limit on the mean KL(new ‖ old) of one step.", gt=0)
     cg_steps: int = option(15, "The most iterations of conjugate gradient.", ge=1)
