@@ -58,7 +58,7 @@ def test_a_killed_worker_is_an_error_and_the_run_can_go_on():
         worker.kill()
         worker.join()
 
-    with pytest.raises(RunError, match=r"worker \d died with exit code -9.*rlframe resume"):
+    with pytest.raises(RunError, match=r"worker \d died with exit code -9.*is saved"):
         train(AtStart(kill))
     assert rlframe.resume("run", env=Walk, progress=False).steps == 400
 
