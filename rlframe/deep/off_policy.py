@@ -8,9 +8,7 @@ from torch import Tensor, nn
 from rlframe.deep.agent import DeepAgent
 from rlframe.deep.exploration import Exploration
 from rlframe.deep.targets import follow, target_of
-from rlframe.errors import InputError
 from rlframe.interfaces.agent import Metrics
-from rlframe.interfaces.context import Context
 from rlframe.interfaces.off_policy_spec import OffPolicySpec
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
@@ -39,12 +37,7 @@ class OffPolicyAgent(DeepAgent[SpecT]):
     """For a policy that is not random by itself: what is done to its actions while it explores."""
 
     policy_attributes = (*DeepAgent.policy_attributes, "steps")  # type: ignore[assignment]
-    transient = (*DeepAgent.transient, "_followers")  # type: ignore[assignment]
-
-    def __init__(self, spec: SpecT, context: Context) -> None:
-        super().__init__(spec, context)
-        if spec.target_every and not self._followers:
-            raise InputError(("agent.target_every", "has no effect: this agent makes no target with `self.target`"))
+    transient = (*DeepAgent.transient, "_followers", "_target_every")  # type: ignore[assignment]
 
     @abstractmethod
     def update(self, batch: OffPolicyBatch) -> dict[str, Tensor]:
@@ -58,7 +51,10 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         return {}
 
     def target(self, network: M) -> M:
-        """A copy of ``network`` that the skeleton moves after it, as ``tau`` and ``target_every`` say."""
+        """A copy of ``network`` that the skeleton moves after it, by ``tau``.
+
+        It moves after each update or, where the spec has a ``target_every``, each time that many steps have passed.
+        """
         self._followers.append((copy := target_of(network), network))
         return copy
 
@@ -70,6 +66,7 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         self.updates = 0
         """Gradient steps so far."""
         self._followers: list[tuple[nn.Module, nn.Module]] = []
+        self._target_every: int | None = getattr(self.spec, "target_every", None)
         if self.context.learning:
             self.buffer = self.spec.buffer.build(self.context)
         self._update = self.executor.compile("update", self._update_normalized)
@@ -93,7 +90,7 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         for _ in range(len(transition)):
             self.steps += 1
             self.advance_schedules(self.steps)
-            if spec.target_every and self.steps % spec.target_every == 0:
+            if self._target_every and self.steps % self._target_every == 0:
                 self._move_targets()
             if self.steps > spec.warmup_steps and (self.steps - spec.warmup_steps) % spec.train_every == 0:
                 for _ in range(spec.gradient_steps):
@@ -117,7 +114,7 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         self.updates += 1
         if "error" in metrics:
             self.buffer.prioritize(s.slot, metrics.pop("error"))
-        if self._followers and not self.spec.target_every and self.targets_due():
+        if self._followers and not self._target_every and self.targets_due():
             self._move_targets()
         return metrics
 

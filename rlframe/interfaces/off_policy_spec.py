@@ -18,7 +18,6 @@ class OffPolicySpec(DeepSpec):
     train_every: int = option(1, "Steps, summed over envs, between two rounds of learning.", ge=1)
     gradient_steps: int = option(1, "Gradient steps in each round.", ge=1)
     tau: float = option(0.005, "The share of a network that its target takes over in one move; 1 copies.", gt=0, le=1)
-    target_every: int | None = option(None, "Steps between moves of the targets; null is after each update.", ge=1)
 
 
 class QNetworkSpec(OffPolicySpec):
@@ -44,6 +43,7 @@ class DeterministicPolicySpec(OffPolicySpec):
     lr: Schedule = option(1e-3, "Adam's learning rate.")
     actor_lr: Schedule | None = option(None, "The actor's own learning rate; null is `lr`.")
     network: NetworkSpec = option({"name": "auto", "hidden": [256, 256]}, "The architecture of actor and critics.")
+    target_every: int | None = option(None, "Steps between moves of the targets; null is after each update.", ge=1)
     noise: Literal["gaussian", "ornstein_uhlenbeck"] = option("gaussian", "Fresh at each step, or drifting.")
     noise_std: Schedule = option(0.1, "The standard deviation of each step's noise, in [−1,1] action units.")
     noise_decay: float = option(0.15, "The share of Ornstein-Uhlenbeck noise that fades in one step.", gt=0, le=1)

@@ -131,7 +131,7 @@ def _columns(context: Context) -> dict[str, np.dtype]:
 
 @kernel
 def _windows(first: Array, link: Array, rewards: Array, terminated: Array, n: int, gamma: float) -> tuple[Array, ...]:
-    """For the window of up to n steps from each slot: its last slot, the link there, its reward sum and its discount."""
+    """For the window of up to n steps from each slot: its last slot, the link there, its reward and its discount."""
     final, total, discount = first.copy(), np.empty(len(first), np.float32), np.empty(len(first), np.float32)
     for row, slot in enumerate(first):
         reward, factor = np.float64(rewards[slot]), gamma

@@ -9,6 +9,7 @@ class SAC(OffPolicySpec):
     lr: Schedule = option(1e-3, "Adam's learning rate.")
     actor_lr: Schedule | None = option(None, "The learning rate of the actor and the temperature; null is `lr`.")
     network: NetworkSpec = option({"name": "auto", "hidden": [256, 256]}, "The architecture of actor and critics.")
+    target_every: int | None = option(None, "Steps between moves of the targets; null is after each update.", ge=1)
     temperature: float = option(1.0, "The weight α of entropy; if it is tuned, its first value.", gt=0)
     tune_temperature: bool = option(True, "Move α so that the policy's entropy meets `target_entropy`.")
     target_entropy: float | None = option(

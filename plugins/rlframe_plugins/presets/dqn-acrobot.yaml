@@ -2,8 +2,8 @@
 env: Acrobot-v1
 agent:
   name: dqn
-  lr: {start: 1e-3, end: 0}
-  batch_size: 128
-  buffer: {capacity: 50_000, n_step: 3}
+  lr: {start: 2e-3, end: 0}
+  network: {hidden: [64, 64]}
+  buffer: {n_step: 3}
   epsilon: {start: 1, end: 0.05, fraction: 0.12}
 steps: 100_000

@@ -1,10 +1,8 @@
-# Balances the pole for all 500 steps.
+# Balances the pole for all 500 steps. A fall is a rare, large error, which the Huber loss would play down.
 env: CartPole-v1
 agent:
   name: dqn
-  lr: {start: 2.3e-3, end: 0}
-  train_every: 256
-  gradient_steps: 128
-  target_every: 256
-  epsilon: {start: 1, end: 0.04, fraction: 0.16}
+  loss: squared
+  lr: {start: 1e-3, end: 0}
+  buffer: {n_step: 3}
 steps: 50_000

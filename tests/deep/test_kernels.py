@@ -1,0 +1,66 @@
+"""The kernels that stand in for torch's, on the shapes and layouts where they choose differently."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import linear, softplus
+
+from rlframe.deep import Executor
+
+
+def assert_replays(function, *arrays):
+    """On other values than were recorded, so that a kernel which does nothing fails."""
+    executor = Executor(object(), torch.device("cpu"), seed=0)
+    fast = executor.compile("f", function)
+    fast(*map(np.ones_like, arrays))
+    assert set(executor.choices["f"].values()) == {"replay"}
+    wanted = function(*(torch.tensor(array, dtype=torch.float32) for array in arrays))
+    np.testing.assert_allclose(fast(*arrays), wanted.detach(), rtol=1e-4, atol=1e-4)
+
+
+def with_gradients(function):
+    def both(*inputs):
+        inputs = [x.clone().requires_grad_() for x in inputs]
+        output = function(*inputs)
+        return torch.cat([x.flatten() for x in (output, *torch.autograd.grad(output.sin().sum(), inputs))])
+
+    return both
+
+
+def normal(*shapes):
+    rng = np.random.default_rng(0)
+    return [rng.normal(size=shape) / 3 for shape in shapes]
+
+
+@pytest.mark.parametrize("activation", [torch.relu, torch.tanh, softplus, torch.neg])
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 3, 5), (1, 1, 1), (40, 3, 33), (40, 7, 1), (128, 96, 96)])
+def test_a_layer_and_its_gradients(activation, rows, inputs, outputs):
+    layer = with_gradients(lambda *arguments: activation(linear(*arguments)))
+    assert_replays(layer, *normal((rows, inputs), (outputs, inputs), outputs))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w, b: (y := linear(x, w, b)).relu() + y,
+        lambda x, w, b: linear(x, w, b).T.relu(),
+        lambda x, w, b: linear(x, w, b)[1:].relu(),
+        lambda x, w, b: linear(x[::2], w.T, b).tanh()[:, ::2].relu(),
+        lambda x, w, b: torch.addmm(x, x, w).relu() + b,
+        lambda x, w, b: torch.addmm(b, x, w, beta=2, alpha=3).relu(),
+        lambda x, w, b: (x + b).addmm_(x, w).relu_(),
+        lambda x, w, b: torch.stack([x, x @ w + b], dim=-1),
+        lambda x, w, b: softplus(x @ w + b, beta=2),
+    ],
+    ids=["read twice", "transposed", "sliced", "strided", "full bias", "scaled", "in place", "stack", "beta"],
+)
+def test_what_only_looks_like_a_plain_layer(function):
+    assert_replays(with_gradients(function), *normal((4, 4), (4, 4), 4))
+
+
+def test_nan_passes_through_a_fused_relu():
+    assert_replays(lambda *x: linear(*x).relu(), np.array([[np.nan], [-1], [np.inf]]), np.ones((2, 1)), np.zeros(2))
+
+
+def test_softplus_is_right_far_out():
+    assert_replays(with_gradients(softplus), np.array([-1000.0, -30, 0, 19, 21, 1000]))
