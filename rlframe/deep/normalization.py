@@ -50,16 +50,30 @@ class ObservationNormalizer(nn.Module):
         return obs * self.scale if self.scaled else obs
 
     def update(self, obs: Array) -> None:
-        """Merge a batch [B,...] into the statistics (Chan's formula)."""
+        """Merge a batch [B,...] into the statistics (Welford's formula)."""
         if not self.running:
             return
-        count, mean, variance = self.count.numpy(), self.mean.numpy(), self.variance.numpy()
-        count += len(obs)
-        share, delta = len(obs) / count, obs.mean(0, np.float64) - mean
-        mean += share * delta
-        variance += share * (obs.var(0, np.float64) - variance + (1 - share) * delta**2)
-        self.shift.copy_(torch.from_numpy(mean * self.tracked))
-        self.scale.copy_(torch.from_numpy(np.where(self.tracked, (variance + 1e-8) ** -0.5, self.scale.cpu().numpy())))
+        statistics = [tensor.numpy().reshape(-1) for tensor in (self.count, self.mean, self.variance)]
+        shift, scale = self.shift.cpu(), self.scale.cpu()  # On a CPU these are the buffers themselves.
+        rows = np.ascontiguousarray(obs).reshape(len(obs), -1)
+        _merge(rows, self.tracked.reshape(-1), *statistics, shift.numpy().reshape(-1), scale.numpy().reshape(-1))
+        if not self.shift.is_cpu:
+            self.shift.copy_(shift)
+            self.scale.copy_(scale)
+
+
+@kernel
+def _merge(rows: Array, tracked: Array, count: Array, mean: Array, variance: Array, shift: Array, scale: Array) -> None:
+    for row in rows:
+        count[0] += 1
+        share = 1 / count[0]
+        for index in range(len(mean)):
+            delta = row[index] - mean[index]
+            mean[index] += share * delta
+            variance[index] += share * ((1 - share) * delta * delta - variance[index])
+    for index in range(len(mean)):
+        if tracked[index]:
+            shift[index], scale[index] = mean[index], 1 / np.sqrt(variance[index] + 1e-8)
 
 
 class ReturnScale(Stateful):

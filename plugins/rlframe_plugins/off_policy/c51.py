@@ -16,9 +16,11 @@ def project(probs: Tensor, points: Tensor, atoms: Tensor) -> Tensor:
     """Share the mass ``probs`` [B,N] at each of ``points`` [B,N] between its two nearest ``atoms`` [N]."""
     last = len(atoms) - 1
     place = (last * (points - atoms[0]) / (atoms[-1] - atoms[0])).clamp(0, last)
-    # A triangle around each atom: a point that lies on one gives it everything.
-    share = (1 - (place[:, :, None] - torch.arange(len(atoms), dtype=place.dtype, device=place.device)).abs()).relu()
-    return (probs[:, None] @ share).squeeze(1)
+    below = place.floor().clamp(max=last - 1)  # The ceiling of a whole number would be the same atom again.
+    upward = probs * (place - below)
+    index, mass = torch.cat([below, below + 1], dim=1).long(), torch.cat([probs - upward, upward], dim=1)
+    # A GPU adds in no fixed order. In double precision the order does not show in the float32 result.
+    return torch.zeros_like(probs, dtype=torch.float64).scatter_add(1, index, mass.double()).to(probs.dtype)
 
 
 class Returns(nn.Module):

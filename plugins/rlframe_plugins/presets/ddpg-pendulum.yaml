@@ -5,4 +5,5 @@ agent:
   gamma: 0.98
   network: {hidden: [64, 64]}
   lr: {start: 3e-3, end: 0}
-steps: 20_000
+  batch_size: 128
+steps: 12_000

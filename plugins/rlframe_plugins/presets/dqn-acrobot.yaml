@@ -6,4 +6,4 @@ agent:
   network: {hidden: [64, 64]}
   buffer: {n_step: 3}
   epsilon: {start: 1, end: 0.05, fraction: 0.12}
-steps: 100_000
+steps: 60_000

@@ -2,7 +2,10 @@
 env: CartPole-v1
 agent:
   name: dqn
+  gamma: 0.995
+  lr: {start: 2e-3, end: 0}
+  network: {hidden: [64, 64]}
+  normalize_obs: true
+  buffer: {n_step: 10}
   loss: squared
-  lr: {start: 1e-3, end: 0}
-  buffer: {n_step: 3}
-steps: 50_000
+steps: 30_000

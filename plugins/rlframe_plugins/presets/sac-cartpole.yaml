@@ -2,10 +2,12 @@
 env: CartPole-v1
 agent:
   name: sac
-  network: {hidden: [64, 64]}
+  gamma: 0.995
   lr: {start: 2e-3, end: 0}
+  network: {hidden: [64, 64]}
+  normalize_obs: true
+  buffer: {n_step: 10}
   batch_size: 64
   train_every: 4
   tau: 0.02
-  buffer: {n_step: 3}
-steps: 50_000
+steps: 30_000

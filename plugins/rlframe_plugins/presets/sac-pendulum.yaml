@@ -3,4 +3,7 @@ env: Pendulum-v1
 agent:
   name: sac
   network: {hidden: [64, 64]}
-steps: 20_000
+  gamma: 0.98
+  lr: {start: 3e-3, end: 0}
+  batch_size: 128
+steps: 12_000
