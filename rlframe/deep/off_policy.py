@@ -50,7 +50,7 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         """Keyword arguments for the next ``update``: the way to branch on ``steps`` or ``updates``."""
         return {}
 
-    def target(self, network: M) -> M:
+    def new_target(self, network: M) -> M:
         """A copy of ``network`` that the skeleton moves after it, by ``tau``.
 
         It moves after each update or, where the spec has a ``target_every``, each time that many steps have passed.

@@ -44,7 +44,7 @@ class C51Agent(OffPolicyAgent[C51]):
         logits = QNetwork(self.network, self.context.actions.n, dueling=spec.dueling, atoms=spec.atoms)
         self.returns = Returns(logits, torch.linspace(spec.v_min, spec.v_max, spec.atoms))
         self.policy = GreedyPolicy(self.returns)
-        self.target_logits = self.target(logits)
+        self.target_logits = self.new_target(logits)
         self.optimizer = self.adam(self.policy, eps=0.01 / spec.batch_size, max_norm=spec.max_grad_norm)
         self.exploration = EpsilonGreedy(spec.epsilon, self.context)
 

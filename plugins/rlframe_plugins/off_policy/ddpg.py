@@ -18,7 +18,7 @@ class DDPGAgent(OffPolicyAgent[DDPG]):
     def setup(self) -> None:
         size = self.context.actions.size
         self.policy, self.critic = DeterministicPolicy(self.network(size)), self.network(1, action_size=size)
-        self.target_policy, self.target_critic = self.target(self.policy), self.target(self.critic)
+        self.target_policy, self.target_critic = self.new_target(self.policy), self.new_target(self.critic)
         self.actor_optimizer = self.adam(self.policy, lr=self.spec.actor_lr)
         self.critic_optimizer = self.adam(self.critic)
         self.exploration = ActionNoise(self.spec, self.context)

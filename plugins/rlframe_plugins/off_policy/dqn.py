@@ -22,7 +22,7 @@ class DQNAgent(OffPolicyAgent[DQN]):
         self.policy: GreedyPolicy = GreedyPolicy(
             QNetwork(self.network, self.context.actions.n, dueling=self.spec.dueling)
         )
-        self.target_q = self.target(self.policy.q)
+        self.target_q = self.new_target(self.policy.q)
         self.optimizer = self.adam(self.policy, max_norm=self.spec.max_grad_norm)
         self.exploration = EpsilonGreedy(self.spec.epsilon, self.context)
 

@@ -44,7 +44,7 @@ class SACAgent(OffPolicyAgent[SAC]):
             self.critics = Critics(self.network(actions.n) for _ in range(2))
         if wanted is not None and not least <= wanted <= most:
             raise InputError(("agent.target_entropy", f"no policy here has {wanted:g}: only {least} to {most:.3f}"))
-        self.target_critics = self.target(self.critics)
+        self.target_critics = self.new_target(self.critics)
         self.log_alpha = torch.tensor(math.log(self.spec.temperature), requires_grad=self.spec.tune_temperature)
         self.critic_optimizer = self.adam(self.critics)
         # The two losses share no parameter, so one optimiser serves both.

@@ -25,7 +25,7 @@ class TD3Agent(OffPolicyAgent[TD3]):
         size = self.context.actions.size
         self.policy = DeterministicPolicy(self.network(size))
         self.critics = Critics(self.network(1, action_size=size) for _ in range(self.spec.critics))
-        self.target_policy, self.target_critics = self.target(self.policy), self.target(self.critics)
+        self.target_policy, self.target_critics = self.new_target(self.policy), self.new_target(self.critics)
         self.critic_optimizer = self.adam(self.critics)
         self.actor_optimizer = self.adam(self.policy, lr=self.spec.actor_lr)
         self.exploration = ActionNoise(self.spec, self.context)

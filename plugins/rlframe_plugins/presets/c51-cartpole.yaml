@@ -1,5 +1,5 @@
 # Balances the pole for all 500 steps. Discounted returns lie between 0 and 200.
-env: CartPole-v1
+env: {id: CartPole-v1, num_envs: 4}
 agent:
   name: c51
   gamma: 0.995

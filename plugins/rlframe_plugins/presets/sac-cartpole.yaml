@@ -1,5 +1,5 @@
 # Discrete SAC balances the pole for all 500 steps.
-env: CartPole-v1
+env: {id: CartPole-v1, num_envs: 4}
 agent:
   name: sac
   gamma: 0.995
