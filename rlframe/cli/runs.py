@@ -55,12 +55,13 @@ def evaluate(
     best: Best = False,
     seed: Annotated[int | None, typer.Option(help="By default, the run's.")] = None,
     max_steps: Annotated[int | None, typer.Option(help="Cut each episode off after this many steps.")] = None,
+    video: Annotated[str | None, typer.Option(metavar="FILE", help="Film the episodes, as MP4, WebM or GIF.")] = None,
     plugin: Plugins = None,
     json: Json = False,
 ) -> None:
     """Play a trained policy, without exploration."""
     with command(plugin):
-        evaluation = rlframe.evaluate(run, episodes, best=best, seed=seed, max_steps=max_steps)
+        evaluation = rlframe.evaluate(run, episodes, best=best, seed=seed, max_steps=max_steps, video=video)
     summary = {"mean_return": evaluation.mean_return, "std_return": evaluation.std_return}
     show(summary | vars(evaluation), str(evaluation), as_json=json)
 

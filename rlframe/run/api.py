@@ -21,6 +21,8 @@ from rlframe.run.loop import Training
 from rlframe.run.metrics import Row, read_metrics
 from rlframe.run.policy import PolicyFile, RunPath, refuse_other_spaces
 from rlframe.run.progress import Progress
+from rlframe.run.target import StopAtTarget
+from rlframe.run.video import film, rendering_env, video_path
 from rlframe.wiring import registry
 from rlframe.wiring.config import Overrides, Source, load_config
 from rlframe.wiring.spec import validate
@@ -101,11 +103,20 @@ def resume(
             refuse_other_spaces(state["spaces"], training.envs.observations.space, training.envs.actions.space)
             if checked.steps != state["config"]["steps"] and checked.steps < state["step"]:
                 raise InputError(("steps", f"counts from the start, and the run is already at {state['step']:,}"))
+            if checked.eval.target_return != state["config"]["eval"].get("target_return"):
+                state["end"] = checked.steps  # The old target may have ended the run.
             training.restore(state)
             del state  # Lets go of the file.
+        relay = _hooks(checked, hooks, progress)
         folder.write_config(checked)
-        training.run(folder, _hooks(checked, hooks, progress))
+        training.run(folder, relay)
     return _result(training)
+
+
+def rehearse(config: RunConfig, env: MakeEnv | None) -> None:
+    """Refuse all that ``train`` would, without training or writing anything."""
+    with _prepared(config, env):
+        _hooks(config, (), progress=False)
 
 
 def evaluate(
@@ -117,10 +128,12 @@ def evaluate(
     max_steps: int | None = None,
     env: MakeEnv | None = None,
     device: str = "cpu",
+    video: RunPath | None = None,
 ) -> Evaluation:
     """Play a run's last (or best) policy, or a policy file's, without exploration.
 
     By default the episodes, their seeds and the step cap are those of the run's own evaluations.
+    ``video`` is an MP4, WebM or GIF file that shows them, one after another.
     """
     file = PolicyFile.read(run, best=best)
     stored = file.record["config"]
@@ -128,13 +141,22 @@ def evaluate(
         "episodes": (stored["eval"]["episodes"] or 10) if episodes is None else episodes,
         "max_steps": max_steps,
     }
-    config = load_config(EvalConfig, stored["eval"], {key: value for key, value in given.items() if value is not None})
+    chosen = {key: value for key, value in given.items() if value is not None}
+    config = load_config(EvalConfig, stored["eval"], chosen, last={"target_return": None})
     if config.episodes == 0 or (seed is not None and seed < 0):
         raise InputError(
             ("episodes", "should be at least 1") if config.episodes == 0 else ("seed", "cannot be negative")
         )
     seed = stored["seed"] if seed is None else int(seed)
-    with evaluation_envs(file.env_factory(env), file.spec, config.episodes) as envs:
+    factory = file.env_factory(env)
+    if video is not None:
+        path = video_path(video)
+        with closing(rendering_env(factory)) as shown:
+            refuse_other_spaces(file.record["spaces"], shown.observation_space, shown.action_space)
+            agent, context = file.build(num_envs=1, env=env, device=device, seed=seed)
+            with agent.running():
+                return film(agent, context, shown, factory, config, seed, path)
+    with evaluation_envs(factory, file.spec, config.episodes) as envs:
         refuse_other_spaces(file.record["spaces"], envs.observations.space, envs.actions.space)
         agent, _ = file.build(num_envs=envs.num_envs, env=env, device=device, seed=seed)
         with agent.running():
@@ -179,7 +201,8 @@ def _model(factory: EnvFactory) -> Any:
 
 
 def _hooks(config: RunConfig, hooks: Iterable[object], progress: bool) -> Any:
-    return registry.hooks(*hooks, *(logger.build() for logger in config.loggers), *([Progress()] if progress else []))
+    loggers = [logger.build() for logger in config.loggers]
+    return registry.hooks(StopAtTarget(), *hooks, *loggers, *([Progress()] if progress else []))
 
 
 def _refuse_changes(before: State, after: RunConfig, message: str) -> None:

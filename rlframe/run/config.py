@@ -69,6 +69,13 @@ class EvalConfig(Spec):
     )
     episodes: int = option(10, "Episodes in each evaluation; 0 turns evaluation off.", ge=0, le=1_000_000)
     max_steps: int | None = option(None, "Cuts an episode off; null is the env's time limit, or else 10,000.", ge=1)
+    target_return: float | None = option(None, "Ends the run at the first evaluation with at least this mean return.")
+
+    @model_validator(mode="after")
+    def _target_can_be_seen(self) -> Self:
+        if self.target_return is not None and 0 in (self.episodes, self.every):
+            raise InputError(("target_return", "needs evaluations during the run, but episodes or every is 0"))
+        return self
 
 
 class RunConfig(Spec):

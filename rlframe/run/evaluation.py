@@ -38,20 +38,27 @@ class Evaluation:
         return f"return {self.mean_return:.6g} ± {self.std_return:.3g} over {episodes}{capped}"
 
 
+def evaluation_width(factory: EnvFactory, episodes: int) -> int:
+    """How many episodes are played side by side."""
+    return min(episodes, MAX_ENVS.get(factory.config.vector, factory.config.num_envs))
+
+
 def evaluation_envs(factory: EnvFactory, spec: AgentSpec, episodes: int) -> Envs:
-    config = factory.config
-    return open_envs(factory, spec, min(episodes, MAX_ENVS.get(config.vector, config.num_envs)))
+    return open_envs(factory, spec, evaluation_width(factory, episodes))
 
 
 def play(
-    agent: Agent, envs: Envs, config: EvalConfig, seed: int, poll: Callable[[], None] = lambda: None
+    agent: Agent, envs: Envs, config: EvalConfig, seed: int, poll: Callable[[], None] = lambda: None, first: int = 0
 ) -> Evaluation:
-    """Each env plays one episode a round. Taking whichever end first would favour short episodes."""
+    """Each env plays one episode a round. Taking whichever end first would favour short episodes.
+
+    ``first`` is the number of the first episode, which chooses the seeds.
+    """
     returns: list[float] = []
     lengths: list[int] = []
     capped = 0
     while (count := min(envs.num_envs, config.episodes - len(returns))) > 0:
-        envs.reset(seeds.branch(seed, seeds.EVALUATION, len(returns)))
+        envs.reset(seeds.branch(seed, seeds.EVALUATION, first + len(returns)))
         playing, total, length = (
             np.arange(envs.num_envs) < count,
             np.zeros(envs.num_envs),

@@ -1,0 +1,1 @@
+"""Hook plugins that write down what a run does."""
