@@ -1,0 +1,171 @@
+"""One run as a task for a launcher: what travels to the worker, and what comes back."""
+
+import pickle
+import re
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import cloudpickle
+import gymnasium
+from filelock import FileLock
+
+from rlframe.errors import InputError, Problem, RunError
+from rlframe.interfaces.state import State
+from rlframe.run import api
+from rlframe.run.config import RunConfig
+from rlframe.run.factory import MakeEnv
+from rlframe.run.files import atomic, writing
+from rlframe.run.folder import RunFolder
+from rlframe.run.lookup import env_spec
+from rlframe.study.pool import GRACE_SECONDS
+from rlframe.wiring import registry
+from rlframe.wiring.component import components
+from rlframe.wiring.config import load_config
+from rlframe.wiring.documents import escaped
+
+Files = dict[str, bytes]
+"""Content by path within a run folder."""
+
+_PART = r"[^./\\:\x00-\x1f][^/\\:\x00-\x1f]*"
+_FIRST = ("run.json", "config.yaml", "metrics.csv", "checkpoints")
+
+
+@dataclass(frozen=True)
+class Code:
+    """What a config names that is not installed: ``--plugin`` files, and what the caller registered or passed."""
+
+    plugins: list[tuple[str, bytes | None]]
+    """Each source, and its content if it is a file."""
+    objects: bytes
+
+    @classmethod
+    def of(cls, config: RunConfig, env: MakeEnv | None) -> Self:
+        entries = {type(component): registry.entry_of(type(component)) for component in components(config)}
+        classes = [(one, entry.name) for one, entry in entries.items() if entry.distribution == registry.LOCAL]
+        registration = env_spec(config.env.id) if config.env.id and ":" not in config.env.id else None
+        try:
+            objects = cloudpickle.dumps((classes, registration, env))
+        except (pickle.PicklingError, TypeError) as error:
+            raise InputError(
+                f"an env or a plugin that is defined in code cannot be sent to a worker: {error}"
+            ) from error
+        sources = registry.added_sources()
+        return cls([(one, Path(one).read_bytes() if one.endswith(".py") else None) for one in sources], objects)
+
+    def install(self, folder: Path | None) -> MakeEnv | None:
+        """In the worker; returns the env factory. With a ``folder``, plugin files are written there first."""
+        for index, (source, content) in enumerate(self.plugins):
+            if folder and content is not None:
+                copy = folder / str(index) / Path(source).name
+                copy.parent.mkdir()
+                copy.write_bytes(content)
+                source = str(copy)
+            if source not in registry.added_sources():
+                registry.add_plugin(source)
+        try:
+            classes, registration, env = pickle.loads(self.objects)
+        except ImportError as error:
+            raise InputError(f"a worker cannot import {error.name}; install it, or pass its file as --plugin") from None
+        for component, name in classes:
+            registry.register(component, name)
+        if registration:
+            with suppress(InputError):
+                env_spec(registration.id)  # Whatever registers it here does so first, and is not warned.
+            gymnasium.registry[registration.id] = registration
+        factory: MakeEnv | None = env
+        return factory
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: State | None = None
+    """The score, steps and seconds of a run that finished."""
+    error: str = ""
+    trace: str = ""
+    problems: list[Problem] = field(default_factory=list)
+    """What was refused, if the error was bad input."""
+    files: Files = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    config: State
+    code: Code
+    folder: Path | None
+    """None where the worker does not see the caller's disk. It then trains in a folder of its own."""
+    files: Files = field(default_factory=dict)
+    """That folder's first content: the run so far."""
+
+    def check(self) -> Outcome:
+        """Make the envs, the agent and the loggers, and train nothing."""
+        with self._workplace() as scratch:
+            return _attempt(lambda: api.rehearse(*self._loaded(scratch)))
+
+    def train(self) -> Outcome:
+        with self._workplace() as scratch:
+            if scratch is None:
+                return _attempt(lambda: self._train(self.folder, None))
+            run = scratch / "run"
+            unpack(self.files, run)
+            return replace(_attempt(lambda: self._train(run, scratch)), files=pack(run))
+
+    @contextmanager
+    def _workplace(self) -> Iterator[Path | None]:
+        if self.folder:
+            yield None
+        else:
+            with tempfile.TemporaryDirectory(prefix="rlframe-") as scratch:
+                yield Path(scratch)
+
+    def _loaded(self, scratch: Path | None, out: Path | None = None) -> tuple[RunConfig, MakeEnv | None]:
+        env = self.code.install(scratch)
+        return load_config(RunConfig, escaped(self.config | {"out": out and str(out)})), env
+
+    def _train(self, path: Any, scratch: Path | None) -> State:
+        folder, (config, env) = RunFolder(path), self._loaded(scratch, path)
+        if folder.config.exists():
+            with FileLock(folder.path / ".lock", timeout=GRACE_SECONDS):
+                pass  # The worker of a sweep that was just killed may still be saving.
+            run = api.resume(path, env=env, progress=False)
+        else:
+            run = api.train(config, env=env, progress=False)
+        assert run.evaluation
+        return {"score": run.evaluation.mean_return, "steps": run.steps, "seconds": run.seconds}
+
+
+def _attempt(work: Callable[[], State | None]) -> Outcome:
+    try:
+        return Outcome(work())
+    except InputError as error:
+        return Outcome(error=str(error), problems=error.problems)
+    except RunError as error:
+        return Outcome(error=str(error).partition("; what was learned is saved")[0], trace=error.trace)
+    except (Exception, SystemExit) as error:
+        return Outcome(error=f"{type(error).__name__}: {error}", trace=traceback.format_exc())
+
+
+def pack(folder: Path) -> Files:
+    """Locks, unfinished files and links stay behind."""
+    paths = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if not path.is_symlink()}
+    return {name: path.read_bytes() for name, path in paths.items() if path.is_file() and _is_plain(name)}
+
+
+def unpack(files: Files, folder: Path) -> None:
+    """The order leaves a run that can be resumed, wherever the writing is cut off."""
+    for name in files:
+        if not (_is_plain(name) and (folder / name).resolve().is_relative_to(folder.resolve())):
+            raise RunError(f"the worker sent the file {name!r:.80}, which is not within the run's folder")
+    for name in sorted(files, key=lambda name: (*(not name.startswith(first) for first in _FIRST), name)):
+        with writing(folder / name):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with atomic(folder / name) as partial:
+            partial.write_bytes(files[name])
+
+
+def _is_plain(name: str) -> bool:
+    return bool(re.fullmatch(f"{_PART}(/{_PART})*", name))

@@ -1,0 +1,134 @@
+"""The report: one HTML file with no script, which loads nothing."""
+
+import base64
+import io
+from collections.abc import Iterable, Iterator
+from html import escape
+
+from rlframe.run.files import write_text
+from rlframe.study import tables
+from rlframe.study.figures import styled, sweep_figure
+from rlframe.study.names import printable, shortened
+from rlframe.study.results import Sweep
+from rlframe.study.statistics import CONFIDENCE, MIN_SEEDS, RESAMPLES
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>{style}</style>
+</head>
+<body>
+<h1>{title}</h1>
+{body}
+</body>
+</html>
+"""
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 920px; margin: 28px auto;
+       padding: 0 20px; overflow-wrap: break-word }
+h1 { font-size: 24px; margin: 0 }
+h2 { font-size: 18px; margin: 32px 0 6px }
+figure { margin: 16px 0 20px }
+img { width: 100% }
+.lead { color: #555; margin: 2px 0 0 }
+figcaption, .method { font-size: 13px; color: #555 }
+.warning { background: #fff4e0; border-left: 4px solid #e69f00; padding: 8px 12px }
+.table { overflow-x: auto; margin: 18px 0 }
+table { width: 100%; border-collapse: collapse; border-block: 1.5px solid #222; font-size: 14px;
+        font-variant-numeric: tabular-nums }
+th { border-bottom: 1px solid #222; font-weight: 600 }
+th, td { padding: 4px 12px; text-align: left }
+.number { text-align: right; white-space: nowrap }
+@media print { figure, tr { break-inside: avoid } }
+"""
+
+_CAPTION = (
+    "<b>a, b</b> Interquartile mean (IQM) over seeds, with {level} bootstrap bands{threshold}. "
+    "<b>c</b> One dot a run; the bar is the IQM and the box its {level} interval."
+)
+_CHANCES = " <b>d</b> The probability that a run of A scores above a run of B, with its {level} interval."
+_METHOD = (
+    "A run's score is the mean return of its last evaluation, without exploration. The IQM is the mean of the "
+    f"scores after the lowest and the highest quarter are dropped. Intervals are percentiles of {RESAMPLES:,} "
+    "bootstrap resamples over seeds; they are too narrow when seeds are few, and have no width when the scores agree. "
+    "In P(A beats B) a tie counts half. p is that of a two-sided Mann-Whitney test, multiplied by the number of pairs "
+    f"of variants; a verdict needs p &lt; {1 - CONFIDENCE:.2g}, {MIN_SEEDS} seeds, and no missing run. "
+    "Steps and seconds to a threshold are those of a run's first evaluation at or above it. The median is over all "
+    "runs, so it is missing where fewer than half got there. A run that ended early keeps its last value in the curves."
+)
+
+
+def write_report(sweep: Sweep) -> None:
+    write_text(sweep.path / "summary.csv", tables.summary_csv(sweep))
+    write_text(sweep.path / "runs.csv", tables.runs_csv(sweep))
+    write_text(sweep.report, _PAGE.format(title=escape(_title(sweep)), style=_STYLE, body="\n".join(_body(sweep))))
+
+
+def _title(sweep: Sweep) -> str:
+    plans = [variant.plan for variant in sweep.variants]
+    title = f"{_listed(plan.agent for plan in plans)} on {_listed(sweep.by_env)}"
+    keys = [key for key in plans[0].overrides if key not in ("agent", "env", "env.id")]
+    return f"{title}, by {_listed(keys)}" if keys else title
+
+
+def _listed(values: Iterable[str]) -> str:
+    return shortened(printable(", ".join(dict.fromkeys(values))), 80)
+
+
+def _span(values: Iterable[int], noun: str) -> str:
+    numbers = sorted(set(values))
+    amount = f"{numbers[0]:,}" if len(numbers) == 1 else f"{numbers[0]:,} to {numbers[-1]:,}"
+    return f"{amount} {noun}{'s' * (numbers[-1] > 1)}"
+
+
+def _body(sweep: Sweep) -> Iterator[str]:
+    plans = [variant.plan for variant in sweep.variants]
+    yield (
+        f'<p class="lead">{_span([len(plans)], "variant")} × {_span((len(plan.seeds) for plan in plans), "seed")}, '
+        f"with a budget of {_span((plan.steps for plan in plans), 'step')} a run. "
+        f"Each evaluation plays {_span((plan.episodes for plan in plans), 'episode')}.</p>"
+    )
+    yield from (f'<p class="warning">{escape(line)}</p>' for line in tables.warnings(sweep))
+    for env, variants in sweep.by_env.items():
+        if len(sweep.by_env) > 1:
+            yield f"<h2>{escape(printable(env))}</h2>"
+        if any(variant.scores for variant in variants):
+            yield _figure(sweep, env)
+        yield _table(tables.score_table(variants, seconds=True))
+        yield _table(tables.comparison_table(tables.comparisons_in(sweep, env)))
+    yield _table(tables.failure_table(sweep))
+    yield f'<p class="method"><b>Method.</b> {_METHOD}</p>'
+
+
+def _figure(sweep: Sweep, env: str) -> str:
+    """As an image, so that a browser can save it for a paper."""
+    svg, variants = io.BytesIO(), sweep.by_env[env]
+    with styled():
+        sweep_figure(sweep, env).savefig(svg, format="svg", metadata={"Date": None})
+    thresholds = {variant.plan.threshold for variant in variants}
+    dashed = "; the dashed line is the threshold" if len(thresholds) == 1 and None not in thresholds else ""
+    caption = _CAPTION + _CHANCES * bool(tables.comparisons_in(sweep, env))
+    return (
+        f'<figure><img alt="Learning curves and final scores" src="data:image/svg+xml;base64,'
+        f'{base64.b64encode(svg.getvalue()).decode()}">\n<figcaption>'
+        f"{caption.format(level=f'{CONFIDENCE:.0%}', threshold=dashed)} {tables.leaders_note(variants)}"
+        "</figcaption></figure>"
+    )
+
+
+def _table(table: tables.Table) -> str:
+    def row(tag: str, cells: list[str]) -> str:
+        kinds = (' class="number"' * (side == ">") for side in table.align)
+        return (
+            "<tr>"
+            + "".join(f"<{tag}{k}>{escape(cell)}</{tag}>" for cell, k in zip(cells, kinds, strict=True))
+            + "</tr>"
+        )
+
+    lines = "\n".join([row("th", table.header), *(row("td", cells) for cells in table.rows)])
+    return f'<div class="table"><table>\n{lines}\n</table></div>' if table.rows else ""
