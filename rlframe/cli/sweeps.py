@@ -11,15 +11,14 @@ import rlframe
 from rlframe.cli.common import Json, Plugins, command, show, split_arguments
 from rlframe.cli.runs import Quiet
 
+ConfigAndGrid = Annotated[list[str] | None, typer.Argument(metavar="[CONFIG] [KEY=A,B,C]...", show_default=False)]
 Threshold = Annotated[
     float | None, typer.Option(help="Count steps and seconds to this return. By default, the target's or the env's.")
 ]
 
 
 def sweep(
-    arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[CONFIG] [KEY=A,B,C]...", show_default=False)
-    ] = None,
+    arguments: ConfigAndGrid = None,
     seeds: Annotated[int | None, typer.Option(help="Runs of each variant; 5 by default.")] = None,
     workers: Annotated[int | None, typer.Option(help="Runs at a time; by default, one for each core.")] = None,
     launcher: Annotated[str, typer.Option(help="Its options are keys, such as launcher.address=...")] = "local",

@@ -107,7 +107,7 @@ def expand(source: Source, axes: list[Axis], seeds: int | Sequence[int], last: M
 def _point(
     source: Source, pairs: list[Any], swept: dict[str, Any], seeds: int | Sequence[int], last: Mapping[str, Any]
 ) -> Point:
-    first = load_config(RunConfig, source, pairs, last=last)
+    first = load_config(RunConfig, source, pairs, last=last if isinstance(seeds, int) else {**last, "seed": seeds[0]})
     if not first.eval.episodes:
         raise InputError(("eval.episodes", "cannot be 0 in a sweep: a run's score is its last evaluation"))
     # The thread count affects rounding, so it is written down, and never left to the worker's machine.

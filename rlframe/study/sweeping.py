@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Annotated, Any
@@ -40,6 +41,7 @@ from rlframe.wiring.spec import Spec, option
 
 DEFAULT_SEEDS = 5
 POLL_SECONDS = 0.1
+REPORT_MODULES = ("scipy.stats", "rlframe.study.report")
 
 log = logging.getLogger("rlframe")
 
@@ -203,6 +205,8 @@ def _outcomes(
 
     for run in runs:
         start(run, 0)
+    for module in REPORT_MODULES:  # Now, while the workers start, and not at the end, when the other cores are idle.
+        import_module(module)
     left = len(runs)
     while left:
         if signals.received:

@@ -1,0 +1,66 @@
+"""What a sweep gains from a second core, how long a large report takes, and how often an interval holds the truth.
+
+python tests/benchmarks/sweeps.py {turn|sweep|commands|report|coverage}...
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+sys.path[0] = str(Path(__file__).parents[1] / "support")
+
+PROGRAM = Path(sys.executable).with_name("rlframe")
+RUNS, STEPS = 30, 20_000
+
+
+def timed(*command, folder=None):
+    with tempfile.TemporaryDirectory() as empty:
+        began = time.perf_counter()
+        subprocess.run(list(map(str, command)), cwd=folder or empty, check=True, capture_output=True)
+        return time.perf_counter() - began
+
+
+def turn():
+    """The quickest way to run them in turn: one process, which imports torch once and writes no report."""
+    script = f"import rlframe\nfor seed in range({RUNS}): rlframe.train('ppo-cartpole', dict(steps={STEPS}, seed=seed))"
+    print(f"{timed(sys.executable, '-c', script):6.1f} s  {RUNS} runs in turn, in one Python process")
+
+
+def commands():
+    seconds = sum(timed(PROGRAM, "train", "ppo-cartpole", f"steps={STEPS}", f"seed={seed}") for seed in range(RUNS))
+    print(f"{seconds:6.1f} s  {RUNS} runs in turn, each an `rlframe train`")
+
+
+def sweep():
+    seconds = timed(PROGRAM, "sweep", "ppo-cartpole", f"steps={STEPS}", "--seeds", RUNS, "--workers", 2)
+    print(f"{seconds:6.1f} s  {RUNS} runs as a sweep on 2 workers, report included")
+
+
+def report():
+    from sweeps import made_up
+
+    rng = np.random.default_rng(0)
+    for variants, seeds in (2, 500), (10, 100), (100, 10), (500, 2):
+        with tempfile.TemporaryDirectory() as folder:
+            scores = {f"v{index}": rng.normal(400, 50, seeds) for index in range(variants)}
+            seconds = timed(PROGRAM, "report", made_up(scores, folder, threshold=300, rows=100).path)
+        print(f"{seconds:6.1f} s  a report over {variants} variants x {seeds} seeds, 100 rows of metrics each")
+
+
+def coverage(trials=1000):
+    from rlframe.study.statistics import interquartile_mean
+
+    for seeds in 3, 5, 10, 20:
+        _, low, high = interquartile_mean(np.random.default_rng(seeds).normal(size=(trials, seeds)))
+        print(
+            f"{np.mean((low <= 0) & (high >= 0)):6.1%} of {trials} intervals over {seeds} normal scores hold the truth"
+        )
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ("turn", "sweep", "commands", "report", "coverage"):
+        globals()[name]()
