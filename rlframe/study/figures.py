@@ -19,6 +19,7 @@ from rlframe.study.statistics import Curve, Estimate, band
 from rlframe.study.tables import comparisons_in
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#8c6d31", "#7b3294", "#999999")
+MARKERS = "os^Dv<>PXp"
 INK, FAINT = "#333333", "#888888"
 TITLES = {"return": "Training return", "eval_return": "Evaluation return", "step": "Environment steps"}
 REPORT_POINTS = 50
@@ -75,14 +76,15 @@ def variant_series(variant: Variant, x: str, metric: str, *, finished: bool) -> 
 
 
 def look(index: int) -> dict[str, Any]:
-    """Past the last colour, lines are told apart by their dashes."""
+    """Markers tell lines apart in grey print, and dashes past the last colour."""
     turn, place = divmod(index, len(COLOURS))
-    return {"color": COLOURS[place], "linestyle": ("-", "--", ":", "-.")[turn % 4], "linewidth": 1.8}
+    dashes = ("-", "--", ":", "-.")[turn % 4]
+    return {"color": COLOURS[place], "marker": MARKERS[place], "markersize": 4, "linestyle": dashes, "linewidth": 1.6}
 
 
 def draw_curve(axes: Axes, curve: Curve, index: int) -> None:
     axes.fill_between(curve.x, curve.y.low, curve.y.high, color=look(index)["color"], alpha=0.16, linewidth=0)
-    axes.plot(curve.x, curve.y.value, marker="o" if len(curve.x) <= 20 else "", markersize=3.5, **look(index))
+    axes.plot(curve.x, curve.y.value, **look(index), markevery=max(len(curve.x) // 10, 1))
 
 
 def name_axes(axes: Axes, x: str, metric: str) -> None:
@@ -96,7 +98,13 @@ def add_legend(figure: Figure, labels: dict[int, str]) -> None:
     names = [shortened(label, 2 * LABEL_WIDTH) for label in labels.values()]
     columns = max(min(len(names), int(figure.get_figwidth() * 12) // (max(map(len, names)) + 8)), 1)
     figure.set_figheight(figure.get_figheight() + 0.22 * np.ceil(len(names) / columns))
-    figure.legend([Line2D([], [], **look(index)) for index in labels], names, loc="outside upper center", ncols=columns)
+    figure.legend(
+        [Line2D([], [], **look(index)) for index in labels],
+        names,
+        loc="outside upper center",
+        ncols=columns,
+        borderpad=0.7,
+    )
 
 
 def sweep_figure(sweep: Sweep, env: str) -> Figure:
@@ -106,19 +114,20 @@ def sweep_figure(sweep: Sweep, env: str) -> Figure:
     colours = {variant: index for index, variant in enumerate(one for one in sweep.variants if one in leaders)}
     thresholds = {variant.plan.threshold for variant in leaders}
     threshold = thresholds.pop() if len(thresholds) == 1 else None
-    below = 0.75 + 0.33 * max(len(leaders), len(pairs))
+    below = 0.8 + 0.38 * max(len(leaders), len(pairs))
     with styled():
         figure = Figure((9.6, 3.2 + below), layout="constrained")
         top, bottom = figure.subfigures(2, height_ratios=(3.2, below), hspace=0.04)
-        panels = top.subplots(1, 2, gridspec_kw={"wspace": 0.06})
+        panels = top.subplots(1, 2, sharey=True, gridspec_kw={"wspace": 0.06})
         for axes, metric, title in zip(
-            panels, ("return", "eval_return"), ("a  Training", "b  Evaluation"), strict=True
+            panels, ("return", "eval_return"), ("(a) Training", "(b) Evaluation"), strict=True
         ):
             for variant, index in colours.items():
                 if found := variant_series(variant, "step", metric, finished=True):
                     draw_curve(axes, band(found, REPORT_POINTS), index)
             name_axes(axes, "step", metric)
             axes.set_title(title)
+            axes.tick_params(labelleft=True)
         if threshold is not None:
             panels[1].axhline(threshold, color=FAINT, linestyle=(0, (4, 3)), linewidth=0.9, zorder=1)
         lower = bottom.subplots(1, 2 if pairs else 1, squeeze=False, gridspec_kw={"wspace": 0.06})[0]
@@ -142,7 +151,7 @@ def _draw_scores(axes: Axes, variants: Sequence[Variant], colours: dict[Variant,
             axes.scatter(variant.scores, row + spread, s=13, color=colour, alpha=0.55, linewidths=0, zorder=3)
             _draw_interval(axes, row, variant.estimate, colour)
     _name_rows(axes, [shortened(variant.label, LABEL_WIDTH) for variant in variants])
-    axes.set(title="c  Final score", xlabel="Evaluation return")
+    axes.set(title="(c) Final score", xlabel="Evaluation return")
 
 
 def _draw_chances(axes: Axes, pairs: Sequence[Comparison]) -> None:
@@ -151,7 +160,7 @@ def _draw_chances(axes: Axes, pairs: Sequence[Comparison]) -> None:
         _draw_interval(axes, row, pair.chance, FAINT)
     width = LABEL_WIDTH // 2
     _name_rows(axes, [f"{shortened(pair.one.label, width)} > {shortened(pair.other.label, width)}" for pair in pairs])
-    axes.set(title="d  Comparison", xlabel="P(A beats B)", xlim=(-0.02, 1.02))
+    axes.set(title="(d) Comparison", xlabel="P(A beats B)", xlim=(-0.02, 1.02))
 
 
 def _draw_interval(axes: Axes, row: int, estimate: Estimate, colour: str) -> None:

@@ -42,24 +42,24 @@ figcaption, .method { font-size: 13px; color: #555 }
 table { width: 100%; border-collapse: collapse; border-block: 1.5px solid #222; font-size: 14px;
         font-variant-numeric: tabular-nums }
 th { border-bottom: 1px solid #222; font-weight: 600 }
-th, td { padding: 4px 12px; text-align: left }
+th, td { padding: 4px 9px; text-align: left }
 .number { text-align: right; white-space: nowrap }
 @media print { figure, tr { break-inside: avoid } }
 """
 
 _CAPTION = (
-    "<b>a, b</b> Interquartile mean (IQM) over seeds, with {level} bootstrap bands{threshold}. "
-    "<b>c</b> One dot a run; the bar is the IQM and the box its {level} interval."
+    "<b>(a, b)</b> Interquartile mean (IQM) over seeds, with {level} bootstrap bands{threshold}. "
+    "<b>(c)</b> One dot a run; the bar is the IQM and the box its {level} interval."
 )
-_CHANCES = " <b>d</b> The probability that a run of A scores above a run of B, with its {level} interval."
+_CHANCES = " <b>(d)</b> The probability that a run of A scores above a run of B, with its {level} interval."
 _METHOD = (
     "A run's score is the mean return of its last evaluation, without exploration. The IQM is the mean of the "
     f"scores after the lowest and the highest quarter are dropped. Intervals are percentiles of {RESAMPLES:,} "
     "bootstrap resamples over seeds; they are too narrow when seeds are few, and have no width when the scores agree. "
     "In P(A beats B) a tie counts half. p is that of a two-sided Mann-Whitney test, multiplied by the number of pairs "
     f"of variants; a verdict needs p &lt; {1 - CONFIDENCE:.2g}, {MIN_SEEDS} seeds, and no missing run. "
-    "Steps and seconds to a threshold are those of a run's first evaluation at or above it. The median is over all "
-    "runs, so it is missing where fewer than half got there. A run that ended early keeps its last value in the curves."
+    "Steps and seconds to a threshold are those of a run's first evaluation at or above it. The table has the median "
+    "over all runs, and none where fewer than half got there. A run that ended early keeps its last value in a curve."
 )
 
 

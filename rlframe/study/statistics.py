@@ -87,5 +87,13 @@ def band(series: Sequence[tuple[Array, Array]], points: int) -> Curve:
     estimate = np.full((3, len(x)), np.nan)
     for index, runs in enumerate(spanning):
         if runs.any():
-            estimate[:, group.ravel() == index] = interquartile_mean(y[group.ravel() == index][:, runs])
+            estimate[:, group.ravel() == index] = _bootstrap(_middle_mean, y[group.ravel() == index][:, runs])
     return Curve(x, Estimate(*estimate))
+
+
+def _middle_mean(sample: Array, axis: int) -> Any:
+    """``trim_mean`` at a third of its cost, which counts when every point of a curve is resampled."""
+    ordered = np.array(np.moveaxis(sample, axis, -1), order="C")
+    ordered.sort()
+    count = ordered.shape[-1]
+    return ordered[..., count // 4 : count - count // 4].mean(-1)

@@ -1,8 +1,6 @@
-"""What a sweep gains from a second core, how long a large report takes, and how often an interval holds the truth.
+"""What a sweep gains from a second core, how long a large report takes, and how often an interval holds the truth."""
 
-python tests/benchmarks/sweeps.py {turn|sweep|commands|report|coverage}...
-"""
-
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -14,7 +12,7 @@ import numpy as np
 sys.path[0] = str(Path(__file__).parents[1] / "support")
 
 PROGRAM = Path(sys.executable).with_name("rlframe")
-RUNS, STEPS = 30, 20_000
+STEPS = 20_000
 
 
 def timed(*command, folder=None):
@@ -24,20 +22,20 @@ def timed(*command, folder=None):
         return time.perf_counter() - began
 
 
-def turn():
+def turn(runs):
     """The quickest way to run them in turn: one process, which imports torch once and writes no report."""
-    script = f"import rlframe\nfor seed in range({RUNS}): rlframe.train('ppo-cartpole', dict(steps={STEPS}, seed=seed))"
-    print(f"{timed(sys.executable, '-c', script):6.1f} s  {RUNS} runs in turn, in one Python process")
+    script = f"import rlframe\nfor seed in range({runs}): rlframe.train('ppo-cartpole', dict(steps={STEPS}, seed=seed))"
+    print(f"{timed(sys.executable, '-c', script):6.1f} s  {runs} runs in turn, in one Python process")
 
 
-def commands():
-    seconds = sum(timed(PROGRAM, "train", "ppo-cartpole", f"steps={STEPS}", f"seed={seed}") for seed in range(RUNS))
-    print(f"{seconds:6.1f} s  {RUNS} runs in turn, each an `rlframe train`")
+def commands(runs):
+    seconds = sum(timed(PROGRAM, "train", "ppo-cartpole", f"steps={STEPS}", f"seed={seed}") for seed in range(runs))
+    print(f"{seconds:6.1f} s  {runs} runs in turn, each an `rlframe train`")
 
 
-def sweep():
-    seconds = timed(PROGRAM, "sweep", "ppo-cartpole", f"steps={STEPS}", "--seeds", RUNS, "--workers", 2)
-    print(f"{seconds:6.1f} s  {RUNS} runs as a sweep on 2 workers, report included")
+def sweep(runs):
+    seconds = timed(PROGRAM, "sweep", "ppo-cartpole", f"steps={STEPS}", "--seeds", runs, "--workers", 2)
+    print(f"{seconds:6.1f} s  {runs} runs as a sweep on 2 workers, report included")
 
 
 def report():
@@ -62,5 +60,9 @@ def coverage(trials=1000):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("turn", "sweep", "commands", "report", "coverage"):
-        globals()[name]()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=["sweep", "turn", "commands", "report", "coverage"])
+    parser.add_argument("--runs", type=int, default=20)
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        globals()[name](*([] if name in ("report", "coverage") else [arguments.runs]))

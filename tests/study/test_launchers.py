@@ -18,7 +18,8 @@ from rlframe_plugins.launchers.dask import local_cluster
 from runs import ENVIRONMENT, python
 from sweeps import WALK, assert_same_sweep, inline_sweep, process_at, wait_until, write_gate
 
-CONFIG = WALK | {"checkpoint_every": 100}
+CONFIG = WALK | {"agent": "tally", "checkpoint_every": 100}
+pytestmark = pytest.mark.usefixtures("without_the_figure")
 
 
 def gone(pid):
@@ -43,8 +44,9 @@ def test_a_death_in_the_pool_costs_one_task():
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143)])
-def test_a_sweep_killed_half_way_ends_as_an_undisturbed_one(number, code):
+def test_a_sweep_killed_half_way_ends_as_an_undisturbed_one(plugins, number, code):
     flag = write_gate(seconds=1.5)
+    plugins("gate.py")
     Path("walk.json").write_text(json.dumps(CONFIG))
     command = ["sweep", "walk.json", "out=killed", "--seeds=3", "--workers=1", "--plugin=gate.py"]
     with subprocess.Popen([sys.executable, "-m", "rlframe", *command], env=ENVIRONMENT) as sweep:
@@ -85,12 +87,12 @@ def test_a_killed_process_is_retried_on_the_local_dask_cluster(plugins):
     flag = write_gate()
     plugins("gate.py")
     with ThreadPoolExecutor(1) as thread:
-        running = thread.submit(inline_sweep, config=CONFIG, out="dask", launcher={"name": "dask", "workers": 1})
+        running = thread.submit(inline_sweep, {"seed": 1}, CONFIG, seeds=1, out="dask", launcher="dask")
         worker = process_at(flag)
         addresses = listening(psutil.Process())
         os.kill(worker, signal.SIGKILL)
     assert addresses == {"127.0.0.1"}
-    assert_same_sweep(running.result(), inline_sweep(config=CONFIG))
+    assert_same_sweep(running.result(), inline_sweep({"seed": 1}, CONFIG, seeds=1))
 
 
 WORKER = """
@@ -118,6 +120,7 @@ def test_a_lost_dask_workers_run_is_retried_and_comes_home(plugins, tmp_path):
         try:
             launcher = {"name": "dask", "address": cluster.scheduler_address}
             running = thread.submit(inline_sweep, config=CONFIG, out="dask", launcher=launcher)
+            wait_until(lambda: flag.exists() or (running.done() and running.result()))
             trainer = psutil.Process(process_at(flag))
             assert listening(psutil.Process(), *workers) == {"127.0.0.1"}
             assert not list(Path("dask").glob("*/seed-1"))

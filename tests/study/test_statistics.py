@@ -56,6 +56,13 @@ def test_runs_that_never_arrive_count_as_the_slowest(values, median):
     assert censored_median(values) == median
 
 
+@settings(max_examples=15)
+@given(scores)
+def test_a_point_of_a_band_is_the_estimate_from_its_scores(values):
+    curve = band([(np.ones(1), np.array([value])) for value in values], points=9)
+    assert np.ravel(curve.y) == pytest.approx(interquartile_mean(values))
+
+
 def test_a_band_interpolates_and_never_extends_a_run():
     curve = band([(np.array([0.0, 4]), np.array([0.0, 4])), (np.array([1.0, 2]), np.array([11.0, 12]))], points=9)
     assert curve.x.tolist() == [0, 1, 2, 4]

@@ -10,12 +10,7 @@ from runs import assert_same_run, cli
 from sweeps import WALK, Inline, assert_same_sweep, inline_sweep
 
 GRID = {"agent.gamma": [0.0, 0.9]}
-
-
-@pytest.fixture(autouse=True)
-def without_the_figure(monkeypatch):
-    """It takes most of a tiny sweep's time, and test_report.py covers it."""
-    monkeypatch.setattr("rlframe.study.report._figure", lambda sweep, env: "")
+pytestmark = pytest.mark.usefixtures("without_the_figure")
 
 
 def test_each_run_is_the_run_that_train_gives():

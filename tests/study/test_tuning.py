@@ -6,7 +6,7 @@ import rlframe
 PAGE = Path(__file__).parents[2] / "docs" / "tuning.md"
 
 
-def test_the_page_on_optuna_runs():
+def test_the_page_on_optuna_runs(without_the_figure):
     scope = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)), scope)
     study, result = scope["study"], scope["result"]

@@ -16,7 +16,25 @@ WALK = {"env": "toy_envs:Walk-v0", "agent": "q_learning", "steps": 200, "log_eve
 
 GATE = """
 import os, time
+import numpy as np
 import rlframe
+
+@rlframe.register
+class Tally(rlframe.AgentSpec):
+    \"\"\"Starts quickly, since it needs no Numba. Its state depends on every step so far.\"\"\"
+
+    def build(self, context):
+        return TallyAgent(context)
+
+class TallyAgent(rlframe.Agent):
+    def __init__(self, context):
+        self.rng, self.totals = context.generator(), np.zeros(2)
+
+    def act(self, obs, *, explore, mask=None):
+        return self.rng.integers(2, size=len(obs)) if explore else np.full(len(obs), self.totals.argmax())
+
+    def observe(self, transition):
+        self.totals[transition.action] += transition.reward
 
 @rlframe.hookimpl
 def rlframe_checkpoint(training):
