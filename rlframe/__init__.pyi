@@ -1,6 +1,7 @@
 from . import testing as testing
 from .errors import InputError as InputError
 from .errors import RunError as RunError
+from .errors import missing_extra as missing_extra
 from .interfaces.agent import Agent as Agent
 from .interfaces.agent import AgentSpec as AgentSpec
 from .interfaces.agent import Metrics as Metrics
@@ -14,6 +15,9 @@ from .interfaces.context import Context as Context
 from .interfaces.deep_spec import DeepSpec as DeepSpec
 from .interfaces.estimator import Estimator as Estimator
 from .interfaces.estimator import discounted_sum as discounted_sum
+from .interfaces.launcher import Launcher as Launcher
+from .interfaces.launcher import Submit as Submit
+from .interfaces.launcher import WorkerLost as WorkerLost
 from .interfaces.logger import LoggerSpec as LoggerSpec
 from .interfaces.network import NetworkShape as NetworkShape
 from .interfaces.network import NetworkSpec as NetworkSpec
@@ -43,6 +47,11 @@ from .run.loop import Training as Training
 from .run.policy import Policy as Policy
 from .run.policy import load_policy as load_policy
 from .run.signals import Interrupted as Interrupted
+from .study.plotting import plot as plot
+from .study.pool import ProcessPool as ProcessPool
+from .study.results import Sweep as Sweep
+from .study.results import load_sweep as load_sweep
+from .study.sweeping import sweep as sweep
 from .wiring.component import Component as Component
 from .wiring.component import build as build
 from .wiring.hooks import hookimpl as hookimpl

@@ -7,6 +7,7 @@ from rlframe.cli.catalog import describe, list_plugins, reference, schema
 from rlframe.cli.lab import lab
 from rlframe.cli.runs import evaluate, export, resume, train
 from rlframe.cli.solve import solve
+from rlframe.cli.sweeps import plot, report, sweep
 
 app = typer.Typer(
     help="Reinforcement learning from plugins. Start with: rlframe train ppo-cartpole",
@@ -16,7 +17,22 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train, resume, evaluate, solve, lab, export, describe, check, new, schema, reference):
+for command in (
+    train,
+    resume,
+    evaluate,
+    sweep,
+    report,
+    plot,
+    solve,
+    lab,
+    export,
+    describe,
+    check,
+    new,
+    schema,
+    reference,
+):
     app.command()(command)
 app.command("list")(list_plugins)
 

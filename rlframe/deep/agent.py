@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -29,7 +29,7 @@ class DeepAgent(Agent, Generic[SpecT]):
     """``policy(obs, mask, explore)``: normalised observations [N,...] to actions."""
 
     policy_attributes = ("normalizer", "policy")
-    transient = ("device", "_schedules")
+    transient: ClassVar[tuple[str, ...]] = ("device", "_schedules")
 
     def __init__(self, spec: SpecT, context: Context) -> None:
         self.spec, self.context = spec, context

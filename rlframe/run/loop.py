@@ -119,7 +119,10 @@ class Training:
         for _, returns, lengths in self.envs.finished:
             self.episodes += len(returns)
             self._tally.add({"return": math.fsum(returns), "length": sum(lengths)}, len(returns))
+        for name, total, count in self.envs.reported:
+            self._tally.add({name: total}, count)
         self.envs.finished.clear()
+        self.envs.reported.clear()
 
     def _poll(self) -> None:
         if self._signals.received:

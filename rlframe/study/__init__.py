@@ -1,6 +1,8 @@
-"""Experiments on top of runs and models: the estimator lab."""
+"""Experiments on top of runs and models: sweeps, their statistics and plots, and the estimator lab.
 
-from rlframe.study.estimator_lab import Errors, LabResult, Measurement, lab
-from rlframe.study.lab_report import lab_table, plot_lab
+Names are imported when they are first used, so that a sweep's workers do not load the lab.
+"""
 
-__all__ = ["Errors", "LabResult", "Measurement", "lab", "lab_table", "plot_lab"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -27,7 +27,7 @@ def load_config(
     problems: list[Problem] = []
     for override in overrides.items() if isinstance(overrides, Mapping) else _listed(overrides):
         try:
-            config = _apply(config, *(_split(override) if isinstance(override, str) else override))
+            config = _apply(config, *(split_override(override) if isinstance(override, str) else override))
         except InputError as error:
             problems += error.problems
     try:
@@ -60,7 +60,7 @@ def _read(source: Source) -> dict[str, Any]:
     raise InputError(unknown("preset or file", name, presets()) + " (an override is written key=value)")
 
 
-def _split(override: str) -> tuple[str, Any]:
+def split_override(override: str) -> tuple[str, Any]:
     key, equals, text = override.partition("=")
     if not equals:
         example = override.replace(":", "=", 1) if ":" in override else f"{override}=..."

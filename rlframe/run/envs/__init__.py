@@ -5,7 +5,7 @@ from gymnasium.vector import VectorEnv
 from rlframe.errors import InputError
 from rlframe.interfaces.agent import AgentSpec
 from rlframe.run.envs.batch import EnvFailure, Envs, NotFinite
-from rlframe.run.envs.local import LocalEnvs
+from rlframe.run.envs.local import LocalEnvs, OneEnv
 from rlframe.run.envs.native import NativeEnvs
 from rlframe.run.envs.workers import WorkerEnvs
 from rlframe.run.factory import EnvFactory
@@ -40,7 +40,8 @@ def open_envs(factory: EnvFactory, agent: AgentSpec, count: int) -> Envs:
             return NativeEnvs(first, *codecs(agent, first.single_observation_space, first.single_action_space))
         observations, actions = codecs(agent, first.observation_space, first.action_space)
         if factory.config.vector != "subprocess":
-            return LocalEnvs([first, *(factory() for _ in range(count - 1))], observations, actions)
+            kind = OneEnv if count == 1 else LocalEnvs
+            return kind([first, *(factory() for _ in range(count - 1))], observations, actions)
     except BaseException:
         first.close()
         raise

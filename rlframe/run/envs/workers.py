@@ -51,9 +51,10 @@ class WorkerEnvs(Envs):
         for reply in replies:
             if isinstance(reply, Exception):
                 raise reply
-        results, obs, masks, finished, limits = zip(*replies, strict=True)
+        results, obs, masks, finished, reported, limits = zip(*replies, strict=True)
         self.obs, self.mask = np.concatenate(obs), None if masks[0] is None else np.concatenate(masks)
         self.finished += [episodes for some in finished for episodes in some]
+        self.reported += [metric for some in reported for metric in some]
         self.time_limit = limits[0]
         return list(results)
 
@@ -98,8 +99,8 @@ def _serve(pipe: Connection, parents_ends: list[Connection], job: bytes, plugins
                     made = [factory() for _ in range(share.start, share.stop)]
                     envs = LocalEnvs(made, observations, actions, share.start)
                 result = getattr(envs, request[0])(*request[1])
-                reply: Any = result, envs.obs, envs.mask, envs.finished, envs.time_limit
-                envs.finished = []
+                reply: Any = result, envs.obs, envs.mask, envs.finished, envs.reported, envs.time_limit
+                envs.finished, envs.reported = [], []
             except Exception as error:
                 reply = error if isinstance(error, RunError | InputError) else EnvFailure.of(error)
             pipe.send(reply)
