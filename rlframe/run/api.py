@@ -12,7 +12,7 @@ from rlframe.interfaces.context import Context
 from rlframe.interfaces.state import State, capture
 from rlframe.run import seeds
 from rlframe.run.config import EvalConfig, RunConfig
-from rlframe.run.envs import open_envs
+from rlframe.run.envs import open_envs, refuse_repeats
 from rlframe.run.evaluation import Evaluation, evaluation_envs, play
 from rlframe.run.evaluator import Evaluator
 from rlframe.run.factory import EnvFactory, MakeEnv
@@ -168,6 +168,9 @@ def _prepared(config: RunConfig, env: MakeEnv | None) -> Iterator[Training]:
     """Make the envs and the agent. All that can be refused is, before any file is written."""
     spec, factory = config.agent, EnvFactory(config.env, env)
     with open_envs(factory, spec, config.env.num_envs) as envs:
+        if env is not None and config.eval.episodes:
+            with closing(factory.first(1)) as another:  # Evaluation must not be handed a training env.
+                refuse_repeats([*envs.members, another])
         envs.reset(seeds.branch(config.seed, seeds.ENVS))
         context = Context(
             observations=envs.observations,
@@ -186,7 +189,8 @@ def _prepared(config: RunConfig, env: MakeEnv | None) -> Iterator[Training]:
             agent = spec.build(context)
         except MemoryError as error:
             raise InputError(("agent", f"does not fit in memory: {error}")) from error
-        capture(agent, "agent")  # An agent that cannot be saved fails now, not at its first checkpoint.
+        capture(agent, "agent")  # What cannot be saved fails now, not at the first checkpoint.
+        envs.state_dict()
         yield Training(config, envs, agent, context, Evaluator(config, factory, context))
 
 

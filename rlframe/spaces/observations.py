@@ -86,7 +86,7 @@ class Observations:
     def encode(self, observations: Sequence[Any]) -> Array:
         """A new array from a list of single observations."""
         if self._is_index and min(observations) >= self._first and max(observations) < self._first + self.states:
-            index = np.array(observations, np.int64)
+            index = np.array(observations, np.int64).reshape(len(observations))
             return index - self._first if self._first else index
         if self._is_box:
             return self.encode_batch(observations)
@@ -96,7 +96,8 @@ class Observations:
 
     def encode_one(self, observation: Any) -> Array:
         """The same for a single observation."""
-        if self._is_index and 0 <= (state := observation - self._first) < self.states:
+        plain = self._is_index and type(observation) is not np.ndarray
+        if plain and 0 <= (state := observation - self._first) < self.states:
             index = np.empty(1, np.int64)
             index[0] = state
             return index

@@ -105,7 +105,7 @@ def _with_nulls(text: str) -> str:
     """Python's None, unquoted, means YAML's null."""
     lines = text.splitlines(keepends=True)
     for event in yaml.parse(text, yaml.CSafeLoader) if "None" in text else ():
-        if isinstance(event, yaml.ScalarEvent) and not event.style and event.value == "None":
+        if isinstance(event, yaml.ScalarEvent) and not event.style and event.value == "None" and event.end_mark:
             row, end = event.end_mark.line, event.end_mark.column
             lines[row] = f"{lines[row][: end - 4]}null{lines[row][end:]}"
     return "".join(lines)

@@ -11,7 +11,7 @@ from rlframe.run.config import EnvConfig
 from rlframe.run.envs import open_envs
 from rlframe.run.factory import EnvFactory
 from runs import SMALL_PPO, SMALL_SAC, assert_same_run, rows
-from toy_envs import Counter, Spaces
+from toy_envs import Counter, Spaces, Walk
 
 
 def opened(make=None, count=1, seed=0, **config):
@@ -116,9 +116,22 @@ def test_the_best_action_is_found_where_actions_start_below_zero():
     assert rlframe.load_policy(rlframe.train({"agent": "q_learning", "steps": 2000}, env=make))(6) == -1
 
 
+@pytest.mark.parametrize("num_envs", [1, 3])
+def test_arrays_of_one_element_count_as_their_values(num_envs):
+    class Wrapped(Walk):
+        def step(self, action):
+            obs, reward, terminated, truncated, info = super().step(action)
+            return np.array([obs]), np.array([reward]) if obs % 2 else reward, np.array([terminated]), truncated, info
+
+    config = {"env": {"num_envs": num_envs}, "agent": "q_learning", "steps": 200}
+    assert_same_run(rlframe.train(config, env=Wrapped), rlframe.train(config, env=Walk))
+
+
 def test_a_factory_must_make_new_envs():
     env = Counter()
     with pytest.raises(rlframe.InputError, match="same env twice"):
         opened(lambda: env, count=2)
+    with pytest.raises(rlframe.InputError, match="same env twice"):
+        rlframe.train({"agent": SMALL_PPO, "eval": {"episodes": 1}}, env=lambda: env)
     with pytest.raises(rlframe.InputError, match="function that makes a new env"):
         rlframe.train({"agent": "ppo"}, env=env)

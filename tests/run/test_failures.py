@@ -81,7 +81,7 @@ def test_an_observation_that_is_not_finite_names_its_env(bad_at):
         return gym.wrappers.TransformObservation(Counter(9), lambda obs: np.where(obs == at, np.inf, obs), None)
 
     with pytest.raises(rlframe.RunError, match="the observation of env 1 is inf"):
-        rlframe.train({"env": {"num_envs": 2}, "agent": SMALL_PPO}, env=make)
+        rlframe.train({"env": {"num_envs": 2}, "agent": SMALL_PPO, "eval": {"episodes": 0}}, env=make)
 
 
 @pytest.mark.parametrize("agent", [SMALL_PPO, SMALL_SAC], ids=["ppo", "sac"])

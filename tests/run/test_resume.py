@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
 import rlframe
@@ -78,6 +79,22 @@ def test_a_factorys_run_needs_its_factory_again():
     with pytest.raises(rlframe.InputError, match="observation space Discrete"):
         rlframe.resume(folder, env=lambda: gym.make("FrozenLake-v1"))
     assert_same_run(rlframe.resume(folder, env=Walk), rlframe.train(config, env=Walk))
+
+
+@pytest.mark.parametrize("attribute", ["np_random", "rng"])
+def test_an_env_that_seeds_a_generator_of_its_own_resumes_exactly(attribute):
+    class OldStyle(Walk):
+        def reset(self, *, seed=None, options=None):
+            setattr(self, attribute, np.random.RandomState(seed))
+            self.time = 0
+            return 0, {}
+
+        def step(self, action):
+            self.time += 1
+            return getattr(self, attribute).randint(5), float(action), self.time == 9, False, {}
+
+    config = {"agent": "q_learning"} | CADENCE
+    assert_same_run(rlframe.resume(crashed(config, env=OldStyle), env=OldStyle), rlframe.train(config, env=OldStyle))
 
 
 def test_settings_that_shape_learning_cannot_change():

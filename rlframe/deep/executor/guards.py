@@ -63,7 +63,8 @@ class Guards:
                 object.__setattr__(held, "__class__", cls)
             self._at_entry.clear()
         self._owners, self._names, self._seen = ([entry[k] for entry in self._values.values()] for k in range(3))
-        self._sized, self._lengths = ([entry[k] for entry in self._sizes.values()] for k in range(2))
+        self._sized = [container for container, _ in self._sizes.values()]
+        self._lengths = [length for _, length in self._sizes.values()]
         listed = [item for _, _, items in self._sequences.values() for item in items]
         self._tensors = [value for value in self._seen + listed if isinstance(value, Tensor)]
         self._addresses = [tensor.data_ptr() for tensor in self._tensors]

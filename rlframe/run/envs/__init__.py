@@ -4,7 +4,7 @@ from gymnasium.vector import VectorEnv
 
 from rlframe.errors import InputError
 from rlframe.interfaces.agent import AgentSpec
-from rlframe.run.envs.batch import EnvFailure, Envs, NotFinite
+from rlframe.run.envs.batch import EnvFailure, Envs, NotFinite, refuse_repeats
 from rlframe.run.envs.local import LocalEnvs, OneEnv
 from rlframe.run.envs.native import NativeEnvs
 from rlframe.run.envs.workers import WorkerEnvs
@@ -13,7 +13,7 @@ from rlframe.spaces import Actions, Observations
 from rlframe.spaces.description import Space
 from rlframe.wiring.registry import name_of
 
-__all__ = ["EnvFailure", "Envs", "NotFinite", "codecs", "open_envs"]
+__all__ = ["EnvFailure", "Envs", "NotFinite", "codecs", "open_envs", "refuse_repeats"]
 
 
 def codecs(agent: AgentSpec, observation_space: Space, action_space: Space) -> tuple[Observations, Actions]:

@@ -4,11 +4,11 @@ import math
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rlframe.errors import RunError
+from rlframe.errors import InputError, RunError
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
 from rlframe.spaces import Actions, Observations
@@ -30,6 +30,11 @@ class NotFinite(RunError):
     """NaN or infinity. Whatever follows from it would be wrong, so nothing more is saved."""
 
 
+def refuse_repeats(envs: Sequence[Any]) -> None:
+    if len({id(env.unwrapped) for env in envs}) < len(envs):
+        raise InputError(("env", "the factory returned the same env twice; it must make a new one each time"))
+
+
 class Episodes(NamedTuple):
     """The episodes that ended in one step."""
 
@@ -44,6 +49,8 @@ class Envs(ABC):
     obs: Array
     mask: Array | None = None
     time_limit: int | None = None
+    members: Sequence[Any] = ()
+    """The envs themselves, where they are in this process."""
 
     def __init__(self, num_envs: int, observations: Observations, actions: Actions, first: int = 0) -> None:
         self.num_envs, self.observations, self.actions = num_envs, observations, actions

@@ -7,16 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.errors import InputError
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
-from rlframe.run.envs.batch import REPLAY_LIMIT, EnvFailure, Envs, Episodes
-from rlframe.run.envs.own_state import has_own_state, load_own_state, save_own_state, time_limit
+from rlframe.run.envs.batch import REPLAY_LIMIT, EnvFailure, Envs, Episodes, refuse_repeats
+from rlframe.run.envs.own_state import generator_state, has_own_state, load_own_state, save_own_state, time_limit
 from rlframe.run.factory import Env
 from rlframe.run.seeds import branch, reset_seed
 from rlframe.spaces import Actions, Observations
 
 _PLAIN = (int, float, np.float64)
+
+
+def _column(values: tuple[Any, ...], dtype: type) -> Array:
+    """One value for each env. Envs that compute with arrays often return some as arrays of one element."""
+    try:
+        return np.array(values, dtype).reshape(len(values))
+    except ValueError:
+        return np.array([np.ravel(value).item() for value in values], dtype)
 
 
 class LocalEnvs(Envs):
@@ -25,8 +32,8 @@ class LocalEnvs(Envs):
 
     def __init__(self, envs: list[Env], observations: Observations, actions: Actions, first: int = 0) -> None:
         super().__init__(len(envs), observations, actions, first)
-        if len({id(env.unwrapped) for env in envs}) < len(envs):
-            raise InputError(("env", "the factory returned the same env twice; it must make a new one each time"))
+        refuse_repeats(envs)
+        self.members = envs
         self.envs, self.own_state, self.time_limit = envs, has_own_state(envs[0]), time_limit(envs[0])
         self._everything = np.ones(actions.n, bool)
         self._floats = observations.dtype.kind == "f"
@@ -69,8 +76,8 @@ class LocalEnvs(Envs):
             for env, ready in zip(self.envs, self.actions.decode(action), strict=True):
                 results.append(env.step(ready))
             raw, rewards, terminated, truncated, infos = zip(*results, strict=True)
-            reward, obs = np.array(rewards, np.float64).reshape(self.num_envs), self.observations.encode(raw)
-            flags = np.array(terminated, bool), np.array(truncated, bool)
+            reward, obs = _column(rewards, np.float64), self.observations.encode(raw)
+            flags = _column(terminated, bool), _column(truncated, bool)
             mask = None if self.mask is None else self._masks(infos)
         except Exception as error:
             raise EnvFailure.of(error, self.rows[len(results)] if len(results) < self.num_envs else None) from error
@@ -113,7 +120,7 @@ class LocalEnvs(Envs):
         state = {
             "seeds": self.rngs[index].bit_generator.state,
             "seed": self.seeds[index],
-            "generator": self.envs[index].np_random.bit_generator.state,
+            "generator": generator_state(self.envs[index]),
             "length": length,
             "return": self.returns[index],
             "obs": np.asarray(self.obs[index]),
@@ -161,7 +168,7 @@ class LocalEnvs(Envs):
             same = np.array_equal(self.observations.encode([raw])[0], saved["obs"]) and total == saved["return"]
         except Exception as error:
             return f"replaying its episode raised {error!r}"
-        if ended or not same or env.np_random.bit_generator.state != saved["generator"]:
+        if ended or not same or repr(generator_state(env)) != repr(saved["generator"]):
             return "the same seed and actions led to another state"
         return None
 
@@ -178,7 +185,8 @@ class OneEnv(LocalEnvs):
         reward, terminated, truncated, mask = np.empty(1), np.empty(1, bool), np.empty(1, bool), None
         try:
             raw, paid, ends, cut, info = self.envs[0].step(self.actions.decode(action)[0])
-            reward[0], terminated[0], truncated[0] = paid if type(paid) in _PLAIN else np.ravel(paid).item(), ends, cut
+            reward[0] = paid if type(paid) in _PLAIN else np.asarray(paid).item()
+            terminated[0], truncated[0] = bool(ends), bool(cut)
             obs = self.observations.encode_one(raw)
             if self.mask is not None:
                 mask = self._as_mask([info.get("action_mask", self._everything)])

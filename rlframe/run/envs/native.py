@@ -9,7 +9,7 @@ from rlframe.errors import RunError
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
 from rlframe.run.envs.batch import REPLAY_LIMIT, EnvFailure, Envs, Episodes
-from rlframe.run.envs.own_state import has_own_state, load_own_state, save_own_state, time_limit
+from rlframe.run.envs.own_state import generator_state, has_own_state, load_own_state, save_own_state, time_limit
 from rlframe.run.seeds import branch, reset_seed
 from rlframe.spaces import Actions, Observations
 
@@ -25,6 +25,7 @@ class NativeEnvs(Envs):
     def __init__(self, env: VectorEnv, observations: Observations, actions: Actions) -> None:
         super().__init__(env.num_envs, observations, actions)
         self.env, self.own_state, self.time_limit = env, has_own_state(env), time_limit(env)
+        self.members = [env]
         self.mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self.log_limit = min(REPLAY_LIMIT, 10 * REPLAY_LIMIT // self.num_envs)
 
@@ -117,7 +118,7 @@ class NativeEnvs(Envs):
         if self.own_state:
             return state | {
                 "own": save_own_state(self.env),
-                "generator": self.env.np_random.bit_generator.state,
+                "generator": generator_state(self.env),
             }
         return state | {"actions": None if self.log is None else np.array(self.log)}
 

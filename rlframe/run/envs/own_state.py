@@ -6,7 +6,7 @@ from typing import Any
 from gymnasium import Wrapper, wrappers
 from gymnasium.vector import VectorWrapper
 
-from rlframe.interfaces.state import State, capture
+from rlframe.interfaces.state import State, capture, restore
 
 _ADDED_BY_MAKE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
 
@@ -31,14 +31,20 @@ def time_limit(env: Any) -> int | None:
     return min(limits, default=getattr(env.unwrapped.spec, "max_episode_steps", None))
 
 
+def generator_state(env: Any) -> Any:
+    """None where the env has not used its ``np_random``: asking for that would make one, from entropy."""
+    return capture(vars(env.unwrapped).get("_np_random"), "np_random")
+
+
 def save_own_state(env: Any) -> list[State]:
     return [capture(layer, type(layer).__name__) for layer in _layers(env) if _saves_itself(layer)]
 
 
-def load_own_state(env: Any, states: list[State], generator: State, elapsed: int) -> None:
+def load_own_state(env: Any, states: list[State], generator: State | None, elapsed: int) -> None:
     for layer, state in zip(filter(_saves_itself, _layers(env)), states, strict=True):
         layer.load_state_dict(state)
     for layer in _layers(env):
         if isinstance(layer, wrappers.TimeLimit):
             layer._elapsed_steps = elapsed  # type: ignore[assignment]
-    env.np_random.bit_generator.state = generator
+    if generator is not None:
+        restore(env.np_random, generator)
