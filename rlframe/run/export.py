@@ -8,6 +8,7 @@ import numpy as np
 from rlframe.errors import InputError, RunError, missing_extra
 from rlframe.run.files import atomic
 from rlframe.run.policy import PolicyFile, RunPath
+from rlframe.tabular import LearnerSpec
 
 CHECKED_OBSERVATIONS = 64
 
@@ -22,6 +23,8 @@ def export(run: RunPath, out: RunPath | None = None, *, best: bool = False) -> P
         raise InputError(f"{path} should end in .onnx, in a folder that exists")
     if file.spec.acts_with_env:
         raise InputError("this agent searches its env to act, so its policy is no network and cannot be exported")
+    if isinstance(file.spec, LearnerSpec) and file.spec.independent:
+        raise InputError("this run holds many independent learners, not one policy, so it cannot be exported")
 
     import onnxruntime
 

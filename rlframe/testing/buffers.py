@@ -147,14 +147,14 @@ def _require_uniform(counts: Array, weights: Array, when: str, cause: str) -> No
     )
 
 
-def distribution(spec: BufferSpec, seed: int) -> None:
+def distribution(spec: ReplayBufferSpec, seed: int) -> None:
     counts, weights, _ = _draw(*_filled(spec, seed))
     if spec.uniform:
         cause = "the range of the draw is off by one; a buffer that means to be biased declares `uniform = False`"
         _require_uniform(counts, weights, "before any priority is set", cause)
 
 
-def priorities(spec: BufferSpec, seed: int) -> None:
+def priorities(spec: ReplayBufferSpec, seed: int) -> None:
     history, buffer = _filled(spec, seed)
     if type(buffer).prioritize is ReplayBuffer.prioritize:
         return

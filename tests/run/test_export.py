@@ -53,6 +53,12 @@ def test_the_model_maps_raw_observations_to_ready_actions(agent, observation_spa
         assert np.allclose(actions, [policy(obs) for obs in batch], atol=1e-4)
 
 
+def test_independent_learners_are_not_mixed_into_one_model():
+    run = rlframe.train(None, ["env=FrozenLake-v1", "env.num_envs=2", "agent=sarsa", "agent.independent=true", "steps=9"])
+    with pytest.raises(rlframe.InputError, match="independent learners"):
+        rlframe.export(run)
+
+
 def test_a_masked_policy_takes_its_mask():
     run = rlframe.train({"env": "Taxi-v4", "agent": SMALL_PPO, "steps": 40, "eval": {"episodes": 0}})
     assert cli("export", run.path, "--out", "taxi.onnx").exit_code == 0
