@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Iterator
@@ -46,7 +47,13 @@ class Code:
     @classmethod
     def of(cls, config: RunConfig, env: MakeEnv | None) -> Self:
         entries = {type(component): registry.entry_of(type(component)) for component in components(config)}
-        classes = [(one, entry.name) for one, entry in entries.items() if entry.distribution == registry.LOCAL]
+        sources = registry.added_sources()
+        classes = [  # A plugin file registers its own classes again, perhaps under another module name.
+            (one, entry.name)
+            for one, entry in entries.items()
+            if entry.distribution == registry.LOCAL
+            and getattr(sys.modules.get(one.__module__), "__file__", None) not in sources
+        ]
         registration = env_spec(config.env.id) if config.env.id and ":" not in config.env.id else None
         try:
             objects = cloudpickle.dumps((classes, registration, env))
@@ -54,7 +61,6 @@ class Code:
             raise InputError(
                 f"an env or a plugin that is defined in code cannot be sent to a worker: {error}"
             ) from error
-        sources = registry.added_sources()
         return cls([(one, Path(one).read_bytes() if one.endswith(".py") else None) for one in sources], objects)
 
     def install(self, folder: Path | None) -> MakeEnv | None:

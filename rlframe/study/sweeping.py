@@ -59,7 +59,7 @@ class SweepInterrupted(KeyboardInterrupt):
         self.number = number
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Run:
     point: Point
     config: RunConfig
