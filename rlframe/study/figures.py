@@ -117,7 +117,7 @@ def sweep_figure(sweep: Sweep, env: str) -> Figure:
     below = 0.8 + 0.38 * max(len(leaders), len(pairs))
     with styled():
         figure = Figure((9.6, 3.2 + below), layout="constrained")
-        top, bottom = figure.subfigures(2, height_ratios=(3.2, below), hspace=0.04)
+        top, bottom = figure.subfigures(2, height_ratios=(3.2, below), hspace=0.04, squeeze=False).flat
         panels = top.subplots(1, 2, sharey=True, gridspec_kw={"wspace": 0.06})
         for axes, metric, title in zip(
             panels, ("return", "eval_return"), ("(a) Training", "(b) Evaluation"), strict=True

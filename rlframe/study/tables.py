@@ -174,7 +174,7 @@ def _with_overrides(variant: Variant, record: dict[str, Any]) -> dict[str, Any]:
 
 def _csv(records: list[dict[str, Any]]) -> str:
     text = io.StringIO()
-    rows = [records[0].keys(), *(record.values() for record in records)]
+    rows = [list(records[0]), *(list(record.values()) for record in records)]
     csv.writer(text, lineterminator="\n").writerows([_inert(cell) for cell in row] for row in rows)
     return text.getvalue()
 
