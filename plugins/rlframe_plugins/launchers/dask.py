@@ -54,6 +54,7 @@ def local_cluster(workers: int | None) -> Any:
     """Every port is on the loopback interface. Dask's default would open its HTTP port to the network."""
     from distributed import LocalCluster
 
+    logging.getLogger("distributed").setLevel(logging.WARNING)  # Its notes would drown the sweep's progress.
     return LocalCluster(
         n_workers=1,
         threads_per_worker=workers,
