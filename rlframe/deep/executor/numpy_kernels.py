@@ -40,6 +40,10 @@ def _ufunc(function: np.ufunc, out: Array, *inputs: Any) -> Calls:
     return [partial(function, *arrays, out)]
 
 
+def _in_turn(*steps: tuple[Any, ...]) -> Calls:
+    return [call for step in steps for call in _ufunc(*step)]
+
+
 def _arithmetic(function: np.ufunc) -> Rule:
     def lowered(out: Array, *inputs: Any) -> Calls | None:
         return _ufunc(function, out, *inputs) if out.dtype == np.float32 and len(inputs) == function.nin else None
@@ -119,7 +123,7 @@ def _softplus(out: Array, x: Array, beta: float = 1, threshold: float = 20) -> C
         return None
     tail, zeros = np.empty_like(out), np.zeros_like(out)
     steps = [(np.abs, tail, x), *((function, tail, tail) for function in (np.negative, np.exp, np.log1p))]
-    return [call for step in (*steps, (np.maximum, out, x, zeros), (np.add, out, out, tail)) for call in _ufunc(*step)]
+    return _in_turn(*steps, (np.maximum, out, x, zeros), (np.add, out, out, tail))
 
 
 @rule("softplus_backward")
@@ -127,8 +131,7 @@ def _softplus_backward(out: Array, gradient: Array, x: Array, beta: float, thres
     """gradient / (1 + exp(−x))."""
     if (beta, threshold) != (1, 20):
         return None
-    steps = [(np.negative, out, x), (np.exp, out, out), (np.add, out, out, 1), (np.divide, out, gradient, out)]
-    return [call for step in steps for call in _ufunc(*step)]
+    return _in_turn((np.negative, out, x), (np.exp, out, out), (np.add, out, out, 1), (np.divide, out, gradient, out))
 
 
 @rule("clone", "_to_copy")
