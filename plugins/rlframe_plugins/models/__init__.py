@@ -1,0 +1,1 @@
+"""Models to plan with: the env's own dynamics, or learned ones."""

@@ -1,0 +1,55 @@
+from pydantic import field_validator
+
+from rlframe import (
+    Agent,
+    Context,
+    DeepSpec,
+    Estimator,
+    KnownModelSpec,
+    NetworkSpec,
+    RolloutBufferSpec,
+    Schedule,
+    option,
+)
+
+
+class AlphaZero(DeepSpec):
+    """Expert iteration: a policy and value network guides a tree search, and learns from its visits and returns."""
+
+    needs_env = True
+    quick = {"simulations": 8, "depth": 4, "gradient_steps": 6, "capacity": 512}  # noqa: RUF012 - AgentSpec declares it.
+
+    lr: Schedule = option(2e-3, "Adam's learning rate.")
+    network: NetworkSpec = option({"name": "auto", "activation": "relu"}, "Gives the policy's logits and the value.")
+    model: KnownModelSpec = option("exact", "What it searches.")
+    simulations: int = option(32, "Simulations before each action.", ge=2, le=10**6)
+    exploration: float = option(1.25, "The c of the confidence bound, in units of the range of values seen.", ge=0)
+    depth: int = option(30, "The most steps of a simulation.", ge=1, le=10_000)
+    parallel: int = option(4, "Simulations under way at once from each env, whose leaves share a batch.", ge=1, le=1024)
+    noise: float = option(0.25, "The share of Dirichlet noise in the root's prior, while it explores.", ge=0, le=1)
+    concentration: float = option(1.0, "That noise's α; less favours fewer actions.", ge=0.01)
+    temperature: Schedule = option(1.0, "It explores in proportion to visits^(1/temperature); 0 is the most visited.")
+    acts_with_search: bool = option(False, "Evaluation and the saved policy search too, and so need the env.")
+    estimator: Estimator = option({"name": "gae", "lam": 0.9}, "Makes the returns that the value learns.")
+    buffer: RolloutBufferSpec = option("rollout", "Holds steps until their returns are known.")
+    rollout_steps: int = option(16, "Steps of each env between two rounds of learning.", ge=1)
+    capacity: int = option(4096, "The newest searched steps that are kept to learn from.", ge=1, le=10**7)
+    batch_size: int = option(128, "Steps in one gradient step.", ge=1, le=65_536)
+    gradient_steps: int = option(16, "Gradient steps in each round.", ge=1)
+    value_weight: float = option(1.0, "The weight of the value's loss, in units of the largest return kept.", gt=0)
+
+    @property
+    def acts_with_env(self) -> bool:  # type: ignore[override]
+        return self.acts_with_search
+
+    @field_validator("estimator")
+    @classmethod
+    def _bootstraps(cls, estimator: Estimator) -> Estimator:
+        if estimator.needs_episodes:
+            raise ValueError("needs whole episodes, but rollouts cut across them; {name: gae, lam: 1} comes nearest")
+        return estimator
+
+    def build(self, context: Context) -> Agent:
+        from .alphazero import AlphaZeroAgent
+
+        return AlphaZeroAgent(self, context)

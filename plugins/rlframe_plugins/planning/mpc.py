@@ -1,0 +1,131 @@
+"""Model-predictive control: plan a sequence of actions in the model, take the first, and plan again.
+
+Random shooting takes the best of some uniform plans. The cross-entropy method starts there, and then
+draws each further round from a distribution that is fitted to the elites of the one before. The plans
+of all envs, and all rollouts of each, go through the model as one batch.
+"""
+
+from contextlib import AbstractContextManager
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from rlframe import Agent, AgentSpec, Array, Context, InputError, Metrics, ModelSpec, State, Transition, option
+
+MAX_NUMBERS = 2**28
+"""In the states and plans of one batch."""
+
+
+class MPC(AgentSpec):
+    """Model-predictive control: plans a few steps ahead in a learned or exact model, before every action."""
+
+    actions = ("discrete", "bounded")
+    quick = {  # noqa: RUF012 - AgentSpec declares it.
+        "horizon": 2,
+        "candidates": 16,
+        "elites": 4,
+        "iterations": 2,
+        "samples": 1,
+        "model": {
+            "name": "ensemble",
+            "members": 2,
+            "network": {"hidden": [32]},
+            "lr": 0.03,
+            "batch_size": 32,
+            "warmup_steps": 160,
+            "train_every": 600,
+            "gradient_steps": 100,
+        },
+    }
+
+    model: ModelSpec = option("ensemble", "What it plans in. Until a learned model is ready, actions are random.")
+    gamma: float = option(1.0, "The discount within a plan.", ge=0, le=1)
+    method: Literal["cem", "shooting"] = option("cem", "The cross-entropy method, or one round of uniform plans.")
+    horizon: int = option(15, "Steps in a plan.", ge=1, le=10_000)
+    hold: int = option(1, "Steps for which a plan keeps each action; more leaves fewer choices to search.", ge=1)
+    candidates: int = option(100, "Plans in each round.", ge=1, le=10**6)
+    elites: int = option(10, "The best plans, to which cem fits the next round.", ge=1)
+    iterations: int = option(3, "Rounds of cem.", ge=1, le=1000)
+    samples: int | None = option(
+        None,
+        "Rollouts that value a plan; null is one for each member of an ensemble, or 8 if an exact model is random.",
+        ge=1,
+        le=10_000,
+    )
+
+    @property
+    def acts_with_env(self) -> bool:  # type: ignore[override]
+        return self.model.needs_env
+
+    @model_validator(mode="after")
+    def _has_enough_candidates(self) -> Self:
+        if self.method == "cem" and self.elites > self.candidates:
+            raise InputError(("elites", f"should be at most candidates, {self.candidates}, but is {self.elites}"))
+        return self
+
+    def build(self, context: Context) -> Agent:
+        return MPCAgent(self, context)
+
+
+class MPCAgent(Agent):
+    def __init__(self, spec: MPC, context: Context) -> None:
+        self.spec, self.context, self.rng = spec, context, context.generator()
+        self.model = spec.model.build(context)
+        rollouts = context.num_envs * spec.candidates * (spec.samples or self.model.draws)
+        if rollouts * (context.observations.size + spec.horizon * context.actions.size) > MAX_NUMBERS:
+            problem = f"{rollouts:,} rollouts of {spec.horizon} steps are too many for one batch"
+            raise InputError(("agent.candidates", f"{problem}; lower candidates, samples or env.num_envs"))
+
+    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
+        spec, actions = self.spec, self.context.actions
+        if not self.model.ready:
+            return actions.random(self.rng, len(obs), mask)
+        state, mask = self.model.start(obs, mask)
+        envs, shape = np.arange(len(obs))[:, None], (len(obs), spec.candidates, -(-spec.horizon // spec.hold))
+        plans = actions.random(self.rng, int(np.prod(shape))).reshape(*shape, *actions.shape)
+        for left in reversed(range(spec.iterations if spec.method == "cem" else 1)):
+            ranked = plans[envs, np.argsort(-self.returns(state, mask, plans), axis=1, kind="stable")]
+            if left:
+                plans = self.like(ranked[:, : spec.elites])
+                plans[:, 0] = ranked[:, 0]  # So the best plan is never lost.
+        return ranked[:, 0, 0].copy()
+
+    def like(self, elites: Array) -> Array:
+        """New plans [N,C,L,...] from the distribution that fits the elites [N,E,L,...], step by step."""
+        shape = (len(elites), self.spec.candidates, *elites.shape[2:])
+        if not self.context.actions.continuous:
+            return np.take_along_axis(elites, self.rng.integers(elites.shape[1], size=shape), axis=1)
+        noise = self.rng.standard_normal(shape, np.float32)
+        return np.asarray(elites.mean(1, keepdims=True) + elites.std(1, keepdims=True) * noise).clip(-1, 1)
+
+    def returns(self, state: Array, mask: Array | None, plans: Array) -> Array:
+        """The mean return [N,C] of the plans [N,C,L,...], whose first actions are made allowed in place."""
+        from rlframe.planning import Imagination
+
+        spec, (envs, candidates) = self.spec, plans.shape[:2]
+        samples, flat = spec.samples or self.model.draws, plans.reshape(-1, *plans.shape[2:])
+        if mask is not None:
+            mask = mask.repeat(candidates, 0)
+            flat[:, 0] = self.allowed(flat[:, 0], mask)
+            mask = mask.repeat(samples, 0)
+        rollouts = Imagination(self.model, state.repeat(candidates * samples, 0), mask, spec.gamma, self.rng)
+        for time in range(spec.horizon):
+            rollouts.step(self.allowed(flat[:, time // spec.hold].repeat(samples, 0), rollouts.mask))
+        return np.asarray(rollouts.total.reshape(envs, candidates, samples).mean(2))
+
+    def allowed(self, action: Array, mask: Array | None) -> Array:
+        """A random allowed action stands in for each that is not."""
+        if mask is None:
+            return action
+        other = self.context.actions.random(self.rng, len(action), mask)
+        return np.where(mask[np.arange(len(action)), action], action, other)
+
+    def observe(self, transition: Transition) -> Metrics | None:
+        return self.model.observe(transition)
+
+    def policy_state(self) -> State:
+        return {"model": self.model.policy_state()}
+
+    def running(self) -> AbstractContextManager[object]:
+        return self.model.running()

@@ -1,0 +1,76 @@
+"""Models: what an agent asks when it wants to know the result of an action without taking it."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from rlframe.interfaces.agent import Metrics
+from rlframe.interfaces.context import Context
+from rlframe.interfaces.records import Array, Transition
+from rlframe.interfaces.state import State, Stateful
+from rlframe.wiring.component import Component
+
+
+class Outcome(NamedTuple):
+    """One imagined step from each of B states. Time limits are no part of a model."""
+
+    state: Array
+    """The next state, if the episode goes on."""
+    reward: Array
+    ending: Array
+    """The chance that the episode terminates here, [B]. A known model draws it, and gives 0 or 1."""
+    mask: Array | None = None
+    """Which discrete actions the next state allows, [B,A], where not all are."""
+
+
+class Model(Stateful, ABC):
+    """Steps batches of states. A state is an observation, unless ``start`` and ``observation`` say otherwise."""
+
+    draws = 1
+    """How many neighbouring rows of one state and action give a fair mean; 1 for a deterministic model."""
+    ready = True
+    """False while it has learned nothing."""
+    policy_attributes: ClassVar[tuple[str, ...]] = ()
+    """The attributes that ``step`` needs, which go into the policy file of an agent that plans to act."""
+
+    @abstractmethod
+    def step(self, state: Array, action: Array, rng: np.random.Generator) -> Outcome:
+        """Actions are in the agent's units, and allowed. All randomness comes from ``rng``."""
+
+    def start(self, obs: Array, mask: Array | None) -> tuple[Array, Array | None]:
+        """The states that these observations show, and the actions that both ``mask`` and the model allow."""
+        return obs, mask
+
+    def observation(self, state: Array) -> Array:
+        return state
+
+    def observe(self, transition: Transition) -> Metrics | None:
+        """Take in a real step. A learned model decides when to train, and reports its held-out error then."""
+        return None
+
+    def policy_state(self) -> State:
+        return self._capture(self.policy_attributes)
+
+    def running(self) -> AbstractContextManager[object]:
+        """Entered around its use, to hold threads and the like."""
+        return nullcontext()
+
+
+class ModelSpec(Component):
+    kind = "model"
+    role = "model"
+
+    needs_env: ClassVar[bool] = False
+    """Whether it needs ``context.make_env``."""
+
+    @abstractmethod
+    def build(self, context: Context) -> Model: ...
+
+
+class KnownModelSpec(ModelSpec):
+    """For models that are the env's own dynamics, so that equal states have equal futures."""
+
+    role = "known model"
+    needs_env = True
