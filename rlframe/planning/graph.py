@@ -183,6 +183,8 @@ def walk(graph: Graph, rule: Rule, table: Dynamics | None, stream: Array) -> Arr
                 else:
                     state[0], reward, ended = draw(table, int(states[node, 0]), action, _uniform(stream))
                     child, new = (-1, False) if ended else node_of(nodes, states, slots, used, walker["root"], state)
+                    if new:  # Until it has its guess, other walkers may back up through it.
+                        nodes[child]["value"] = nodes[node]["value"]
                     _count(arm, links, used, child, reward)
                     _move(walker, path, child, new, rule.deterministic)
     return np.array([index for index in range(len(walkers)) if walkers[index]["status"] == ASKING], np.int64)

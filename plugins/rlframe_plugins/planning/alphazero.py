@@ -5,7 +5,7 @@ The network's policy p is the prior of a search, and its value v is the guess at
 
     −π·log p + w((v − z) / u)²
 
-where the unit u is the largest |z| in memory. The search is ``rlframe.planning.Search``.
+where the unit u is the largest |z| so far. The search is ``rlframe.planning.Search``.
 """
 
 from dataclasses import replace
@@ -38,6 +38,10 @@ def sample_by_visits(visits: Array, temperature: float, rng: np.random.Generator
     return np.asarray((logits + temperature * rng.gumbel(size=visits.shape)).argmax(axis=1))
 
 
+def _flat(array: Array) -> Array:
+    return array.reshape(-1, *array.shape[2:])
+
+
 class AlphaZeroAgent(DeepAgent[AlphaZero]):
     policy: PolicyAndValue
 
@@ -46,7 +50,7 @@ class AlphaZeroAgent(DeepAgent[AlphaZero]):
     def setup(self) -> None:
         spec, context, actions = self.spec, self.context, self.context.actions
         self.policy = PolicyAndValue(self.network(actions.n + 1, output_gain=0.01), actions)
-        self.unit = 1.0
+        self.unit, self.largest = 1.0, 0.0
         self._predict = self.executor.compile("predict", self._outputs)
         if context.learning or spec.acts_with_search:
             self.model = spec.model.build(context)
@@ -54,7 +58,7 @@ class AlphaZeroAgent(DeepAgent[AlphaZero]):
             self._search = Search(model=self.model, actions=actions.n, backup="mean", guided=True, **options)
             self._search.refuse_if_too_large(context.num_envs, context.observations.size)
         if context.learning:
-            self.buffer, self.examples = spec.buffer.build(context), Examples(spec.capacity)
+            self.buffer, self.examples = spec.buffer.build(context), Examples(-(-spec.capacity // spec.rollout_steps))
             self.shares = np.zeros((context.num_envs, actions.n), np.float32)
             """π at each env's newest step."""
             self.optimizer = self.adam(self.policy)
@@ -82,9 +86,9 @@ class AlphaZeroAgent(DeepAgent[AlphaZero]):
         return prior + self.spec.noise * (noise / noise.sum(axis=1, keepdims=True) - prior), value
 
     def predict(self, obs: Array, mask: Array | None = None) -> tuple[Array, Array]:
-        """p [B,A] and v [B]. Batches are filled up to a power of 4, so that few shapes need recording."""
+        """p [B,A] and v [B]. Batches are filled up to a power of 2, so that few shapes need recording."""
         count = len(obs)
-        rows = np.minimum(np.arange(4 ** max(2, ((count - 1).bit_length() + 1) // 2)), count - 1)
+        rows = np.minimum(np.arange(max(16, 1 << (count - 1).bit_length())), count - 1)
         output = self._predict(obs[rows], None if mask is None else mask[rows])[:count]
         return output[:, :-1], self.unit * output[:, -1]
 
@@ -99,30 +103,45 @@ class AlphaZeroAgent(DeepAgent[AlphaZero]):
         self.steps += len(transition)
         if len(self.buffer) < self.spec.rollout_steps * self.context.num_envs:
             return None
-        self.remember(self.buffer.drain(self.spec.rollout_steps))
+        steps = self.buffer.drain(self.spec.rollout_steps)
+        self.examples.add(**steps.map(lambda array: array.swapaxes(0, 1)).arrays())
+        self.normalizer.update(_flat(steps.obs))
         self.advance_schedules(self.steps)
-        self.unit = float(np.abs(self.examples[:]["target"]).max()) or 1.0
-        for _ in range(self.spec.gradient_steps):
-            batch = self.examples.sample(self.rng, self.spec.batch_size)
-            metrics: Metrics = self._update(batch["obs"], batch["shares"], batch["target"] / self.unit, batch.get("mask"))
+        return self.learn()
+
+    def learn(self) -> Metrics:
+        """One round, on pieces of old rollouts whose returns bootstrap from the network as it is now."""
+        spec = self.spec
+        wanted = spec.gradient_steps * spec.batch_size
+        pieces = self.examples.sample(self.rng, -(-wanted // spec.rollout_steps))
+        steps = Transition(**pieces).map(lambda array: array.swapaxes(0, 1))
+        target = self.returns(steps).ravel()
+        self.largest = max(self.largest, float(np.abs(target).max()))
+        self.unit = self.largest or 1.0
+        obs, shares, mask = _flat(steps.obs), _flat(steps.action), None if steps.mask is None else _flat(steps.mask)
+        for rows in self.rng.permutation(len(target))[:wanted].reshape(spec.gradient_steps, -1):
+            allowed = None if mask is None else mask[rows]
+            metrics: Metrics = self._update(obs[rows], shares[rows], target[rows] / self.unit, allowed)
         return metrics
 
-    def remember(self, steps: Transition) -> None:
-        """Keep a rollout [T,N] with its returns."""
-        flat = steps.map(lambda array: array.reshape(-1, *array.shape[2:]))
-        value, next_value = (self.predict(obs)[1].reshape(steps.reward.shape) for obs in (flat.obs, flat.next_obs))
-        ends = {"terminated": steps.terminated, "truncated": steps.truncated}
-        rollout = Rollout(reward=steps.reward, value=value, next_value=next_value, **ends)
-        _, target = self.spec.estimator.checked_estimate(rollout, self.spec.gamma)
-        masks = {} if flat.mask is None else {"mask": flat.mask}
-        self.examples.add(obs=flat.obs, shares=flat.action, target=target.ravel(), **masks)
-        self.normalizer.update(flat.obs)
+    def returns(self, steps: Transition) -> Array:
+        """z for each of the steps [T,N]."""
+        value, after = (self.predict(_flat(obs))[1].reshape(steps.env.shape) for obs in (steps.obs, steps.next_obs))
+        rollout = Rollout(
+            reward=steps.reward, value=value, next_value=after, terminated=steps.terminated, truncated=steps.truncated
+        )
+        return self.spec.estimator.checked_estimate(rollout, self.spec.gamma)[1]
 
     def update(self, obs: Tensor, shares: Tensor, target: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
         choice, value = self.policy.both(self.normalizer(obs), mask)
         policy_loss, value_loss = -(shares * choice.log_probs).sum(1).mean(), error(value, target).square().mean()
         norm = self.optimizer.minimize(policy_loss + self.spec.value_weight * value_loss)
-        return {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": choice.entropy().mean(), "grad_norm": norm}
+        return {
+            "policy_loss": policy_loss,
+            "value_loss": value_loss,
+            "entropy": choice.entropy().mean(),
+            "grad_norm": norm,
+        }
 
     def truncate(self, envs: Array) -> None:
         self.buffer.truncate(envs)

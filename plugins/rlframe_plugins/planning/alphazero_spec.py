@@ -17,7 +17,7 @@ class AlphaZero(DeepSpec):
     """Expert iteration: a policy and value network guides a tree search, and learns from its visits and returns."""
 
     needs_env = True
-    quick = {"simulations": 8, "depth": 4, "gradient_steps": 6, "capacity": 512}  # noqa: RUF012 - AgentSpec declares it.
+    quick = {"simulations": 6, "parallel": 3, "gradient_steps": 4, "capacity": 512}  # noqa: RUF012 - AgentSpec declares it.
 
     lr: Schedule = option(2e-3, "Adam's learning rate.")
     network: NetworkSpec = option({"name": "auto", "activation": "relu"}, "Gives the policy's logits and the value.")
@@ -33,10 +33,10 @@ class AlphaZero(DeepSpec):
     estimator: Estimator = option({"name": "gae", "lam": 0.9}, "Makes the returns that the value learns.")
     buffer: RolloutBufferSpec = option("rollout", "Holds steps until their returns are known.")
     rollout_steps: int = option(16, "Steps of each env between two rounds of learning.", ge=1)
-    capacity: int = option(4096, "The newest searched steps that are kept to learn from.", ge=1, le=10**7)
+    capacity: int = option(20_000, "The newest searched steps that are kept to learn from.", ge=1, le=10**7)
     batch_size: int = option(128, "Steps in one gradient step.", ge=1, le=65_536)
-    gradient_steps: int = option(16, "Gradient steps in each round.", ge=1)
-    value_weight: float = option(1.0, "The weight of the value's loss, in units of the largest return kept.", gt=0)
+    gradient_steps: int = option(32, "Gradient steps in each round.", ge=1)
+    value_weight: float = option(10.0, "The weight of the value's loss, in units of the largest return.", gt=0)
 
     @property
     def acts_with_env(self) -> bool:  # type: ignore[override]

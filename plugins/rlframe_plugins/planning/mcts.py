@@ -9,8 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from rlframe import Agent, AgentSpec, Array, Context, KnownModelSpec, Metrics, Transition, option
-from rlframe import planning
+from rlframe import Agent, AgentSpec, Array, Context, KnownModelSpec, Metrics, Transition, option, planning
 
 
 class MCTS(AgentSpec):

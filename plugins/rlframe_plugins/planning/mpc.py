@@ -25,7 +25,7 @@ class MPC(AgentSpec):
         "horizon": 2,
         "candidates": 16,
         "elites": 4,
-        "iterations": 2,
+        "iterations": 1,
         "samples": 1,
         "model": {
             "name": "ensemble",
@@ -34,7 +34,7 @@ class MPC(AgentSpec):
             "lr": 0.03,
             "batch_size": 32,
             "warmup_steps": 160,
-            "train_every": 600,
+            "train_every": 900,
             "gradient_steps": 100,
         },
     }

@@ -15,7 +15,7 @@ class MVE(AgentSpec):
             "buffer": {"name": "replay", "capacity": 20_000},
             "batch_size": 64,
             "warmup_steps": 128,
-            "train_every": 12,
+            "train_every": 16,
             "tau": 0.1,
         },
         "model": {
@@ -25,7 +25,7 @@ class MVE(AgentSpec):
             "lr": 0.03,
             "batch_size": 32,
             "warmup_steps": 140,
-            "train_every": 600,
+            "train_every": 900,
             "gradient_steps": 80,
         },
     }
