@@ -19,6 +19,10 @@ from .interfaces.launcher import Launcher as Launcher
 from .interfaces.launcher import Submit as Submit
 from .interfaces.launcher import WorkerLost as WorkerLost
 from .interfaces.logger import LoggerSpec as LoggerSpec
+from .interfaces.model import KnownModelSpec as KnownModelSpec
+from .interfaces.model import Model as Model
+from .interfaces.model import ModelSpec as ModelSpec
+from .interfaces.model import Outcome as Outcome
 from .interfaces.network import NetworkShape as NetworkShape
 from .interfaces.network import NetworkSpec as NetworkSpec
 from .interfaces.off_policy_spec import DeterministicPolicySpec as DeterministicPolicySpec

@@ -37,7 +37,7 @@ class OffPolicyAgent(DeepAgent[SpecT]):
     """For a policy that is not random by itself: what is done to its actions while it explores."""
 
     policy_attributes = (*DeepAgent.policy_attributes, "steps")  # type: ignore[assignment]
-    transient = (*DeepAgent.transient, "_followers", "_target_every")  # type: ignore[assignment]
+    transient = (*DeepAgent.transient, "_followers", "_target_every")
 
     @abstractmethod
     def update(self, batch: OffPolicyBatch) -> dict[str, Tensor]:
@@ -57,6 +57,13 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         """
         self._followers.append((copy := target_of(network), network))
         return copy
+
+    def target_action(self, obs: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        """An action of the policy whose values the critic learns, and what its objective adds to the reward, [B].
+
+        Value expansion takes its imagined steps with it.
+        """
+        return self.policy(obs, mask, False), obs.new_zeros(len(obs))
 
     def targets_due(self) -> bool:
         """Whether the targets move after the latest update, where there is no ``target_every``."""

@@ -73,6 +73,13 @@ class Walk(gymnasium.Env[Any, Any]):
         obs, info = self._seen()
         return obs, reward, self.place == PLACES - 1, self.age >= LIMIT, info
 
+    def set_observation(self, obs: Any) -> None:
+        """For agents that use the env as a simulator."""
+        space = self.observation_space
+        shown = [*(observation(space, place) for place in range(PLACES)), obs]
+        *places, wanted = (np.asarray(spaces.flatten(space, one)).tolist() for one in shown)
+        self.place = places.index(wanted)
+
     def state_dict(self) -> State:
         return {"place": self.place, "age": self.age}
 

@@ -24,7 +24,7 @@ from rlframe.wiring.hooks import hook_manager, hookimpl
 if TYPE_CHECKING:
     from rlframe.wiring.component import Component
 
-KINDS = ("agent", "buffer", "estimator", "solver", "network", "logger", "launcher")
+KINDS = ("agent", "buffer", "estimator", "solver", "network", "model", "logger", "launcher")
 LOCAL = "local"
 """Stands for the distribution of a component that was registered without packaging."""
 

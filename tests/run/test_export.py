@@ -54,7 +54,9 @@ def test_the_model_maps_raw_observations_to_ready_actions(agent, observation_spa
 
 
 def test_independent_learners_are_not_mixed_into_one_model():
-    run = rlframe.train(None, ["env=FrozenLake-v1", "env.num_envs=2", "agent=sarsa", "agent.independent=true", "steps=9"])
+    run = rlframe.train(
+        None, ["env=FrozenLake-v1", "env.num_envs=2", "agent=sarsa", "agent.independent=true", "steps=9"]
+    )
     with pytest.raises(rlframe.InputError, match="independent learners"):
         rlframe.export(run)
 

@@ -58,6 +58,13 @@ class SACAgent(OffPolicyAgent[SAC]):
         choice = Categorical(self.policy.network(obs), mask)
         return (choice.log_probs.exp() * critics.least(obs)).sum(1), choice.entropy()
 
+    def target_action(self, obs: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        if isinstance(self.policy, SquashedPolicy):
+            action, log_prob = self.policy.distribution(obs).sample()
+            return action, -self.log_alpha.exp() * log_prob
+        choice = self.policy.distribution(obs, mask)
+        return choice.sample(), self.log_alpha.exp() * choice.entropy()
+
     def target_entropy(self, mask: Tensor | None) -> Tensor | float:
         actions = self.context.actions
         if self.spec.target_entropy is not None:

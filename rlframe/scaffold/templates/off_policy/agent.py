@@ -27,7 +27,7 @@ class ExampleAgent(OffPolicyAgent[ExampleSpec]):
 
     def setup(self) -> None:
         self.q = self.network(self.context.actions.n)
-        self.target_q = self.target(self.q)
+        self.target_q = self.new_target(self.q)
         self.policy = Greedy(self.q, self.scheduled(self.spec.epsilon))
         self.optimizer = self.adam(self.q)
 
