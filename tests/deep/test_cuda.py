@@ -18,6 +18,8 @@ SMALL = {"rollout_steps": 32, "epochs": 2, "warmup_steps": 100, "batch_size": 16
 def config(name):
     spec = SPECS[name]
     agent = {key: value for key, value in SMALL.items() if key in spec.model_fields} | {"name": name}
+    if "rollout_steps" in agent and spec.model_fields["rollout_steps"].default == 1:
+        del agent["rollout_steps"]
     env = {"id": "Pendulum-v1" if "bounded" in spec.actions else "CartPole-v1", "max_episode_steps": 16}
     cadence = {"steps": 200, "checkpoint_every": 70, "log_every": 25, "eval": {"episodes": 1}}
     return {"env": env, "agent": agent | {"network": {"name": "mlp", "hidden": [16]}}, "device": "cuda"} | cadence
