@@ -53,10 +53,10 @@ class ObservationNormalizer(nn.Module):
         """Merge a batch [B,...] into the statistics (Welford's formula)."""
         if not self.running:
             return
-        statistics = [tensor.numpy().reshape(-1) for tensor in (self.count, self.mean, self.variance)]
+        count, mean, variance = (tensor.numpy().reshape(-1) for tensor in (self.count, self.mean, self.variance))
         shift, scale = self.shift.cpu(), self.scale.cpu()  # On a CPU these are the buffers themselves.
         rows = np.ascontiguousarray(obs).reshape(len(obs), -1)
-        _merge(rows, self.tracked.reshape(-1), *statistics, shift.numpy().reshape(-1), scale.numpy().reshape(-1))
+        _merge(rows, self.tracked.ravel(), count, mean, variance, shift.numpy().reshape(-1), scale.numpy().reshape(-1))
         if not self.shift.is_cpu:
             self.shift.copy_(shift)
             self.scale.copy_(scale)

@@ -37,7 +37,7 @@ class OffPolicyAgent(DeepAgent[SpecT]):
     """For a policy that is not random by itself: what is done to its actions while it explores."""
 
     policy_attributes = (*DeepAgent.policy_attributes, "steps")  # type: ignore[assignment]
-    transient = (*DeepAgent.transient, "_followers", "_target_every")  # type: ignore[assignment]
+    transient = (*DeepAgent.transient, "_followers", "_target_every")
 
     @abstractmethod
     def update(self, batch: OffPolicyBatch) -> dict[str, Tensor]:

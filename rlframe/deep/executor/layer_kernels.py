@@ -1,6 +1,6 @@
 """The operations of dense layers and their optimiser, where nearly all of an update's time goes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -80,7 +80,7 @@ def _interpolate(out: None, starts: Sequence[Array], ends: Sequence[Array], weig
     pairs = list(zip(starts, ends, strict=True))
     if not (isinstance(weight, float) and _dense(*starts, *ends) and all(x.shape == y.shape for x, y in pairs)):
         return None
-    return [partial(loops.interpolate, *_flat(*pair), np.float32(weight)) for pair in pairs]
+    return [partial(loops.interpolate, x.reshape(-1), y.reshape(-1), np.float32(weight)) for x, y in pairs]
 
 
 @rule("_fused_adam", any_size=True)
@@ -104,4 +104,5 @@ def _adam(
     if weight_decay or amsgrad or maximize or not _dense(*weights, *gradients, *means, *squares, *counts, lr):
         return None
     groups = zip(weights, gradients, means, squares, counts, strict=True)
-    return [partial(loops.adam, *_flat(*group, lr), beta1, beta2, eps) for group in groups]
+    step: Callable[..., None] = loops.adam
+    return [partial(step, *_flat(*group, lr), beta1, beta2, eps) for group in groups]
