@@ -1,6 +1,6 @@
 """The operations of dense layers and their optimiser, where nearly all of an update's time goes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -104,5 +104,5 @@ def _adam(
     if weight_decay or amsgrad or maximize or not _dense(*weights, *gradients, *means, *squares, *counts, lr):
         return None
     groups = zip(weights, gradients, means, squares, counts, strict=True)
-    calls: list[list[Any]] = [[*_flat(*group, lr), beta1, beta2, eps] for group in groups]
-    return [partial(loops.adam, *arguments) for arguments in calls]
+    step: Callable[..., None] = loops.adam
+    return [partial(step, *_flat(*group, lr), beta1, beta2, eps) for group in groups]
