@@ -70,7 +70,7 @@ class Search:
         rule = Rule(float(self.gamma), float(self.exploration), self.guided, self.backup == "max", model.draws == 1)
         graph, stream = self._graph(start), rng.integers(2**64, size=1, dtype=np.uint64)
         table = model if isinstance(model, Table) else None
-        dynamics, status = table and table.sampler.dynamics, graph.walkers["status"]
+        dynamics, status = table.sampler.dynamics if table else None, graph.walkers["status"]
 
         def states(nodes: Array | slice) -> Array:
             return graph.states[nodes].astype(start.dtype).reshape(-1, *start.shape[1:])

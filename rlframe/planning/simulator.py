@@ -102,7 +102,7 @@ class Simulator(Model):
             except Exception as error:
                 raise InputError(f"{name} fails when it is set from an observation ({error!r}); {_ADVICE}") from error
             for what, one, other in zip(("observation", "reward", "end", "mask"), found, expected, strict=True):
-                if other is not None and not np.allclose(one, other, TOLERANCE, TOLERANCE):
+                if one is not None and other is not None and not np.allclose(one, other, TOLERANCE, TOLERANCE):
                     raise InputError(
                         f"{name} loses its state when it is set from an observation: the same step gives another "
                         f"{what}. The observation hides something, or a wrapper changes it; {_ADVICE}"

@@ -1,6 +1,6 @@
 """How far MCTS's root values are from the solver's on slippery FrozenLake, as simulations grow.
 
-python tests/benchmarks/search_values.py [key=value ...] [--most 100000]
+python tests/benchmarks/search_values.py [key=value ...] [--most 10000]
 
 The options are the agent's. Each figure is a mean over five seeds and the eleven states that can be stood on.
 """
@@ -31,7 +31,7 @@ def errors(simulations, options, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("overrides", nargs="*")
-    parser.add_argument("--most", type=int, default=100_000)
+    parser.add_argument("--most", type=int, default=10_000)
     arguments = parser.parse_args()
     options = {key: yaml.safe_load(value) for key, value in (pair.split("=") for pair in arguments.overrides)}
     simulations = 10

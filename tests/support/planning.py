@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 
 import rlframe
+import rlframe_plugins.envs  # noqa: F401 - It registers the textbook envs.
 from rlframe.spaces import Actions, Observations
 
 

@@ -50,7 +50,8 @@ class AlphaZeroAgent(DeepAgent[AlphaZero]):
     def setup(self) -> None:
         spec, context, actions = self.spec, self.context, self.context.actions
         self.policy = PolicyAndValue(self.network(actions.n + 1, output_gain=0.01), actions)
-        self.unit, self.largest = 1.0, 0.0
+        self.unit = 0.0
+        """Until a reward is seen every value is exactly 0, or the search would chase the network's noise."""
         self._predict = self.executor.compile("predict", self._outputs)
         if context.learning or spec.acts_with_search:
             self.model = spec.model.build(context)
@@ -116,12 +117,11 @@ class AlphaZeroAgent(DeepAgent[AlphaZero]):
         pieces = self.examples.sample(self.rng, -(-wanted // spec.rollout_steps))
         steps = Transition(**pieces).map(lambda array: array.swapaxes(0, 1))
         target = self.returns(steps).ravel()
-        self.largest = max(self.largest, float(np.abs(target).max()))
-        self.unit = self.largest or 1.0
+        self.unit = max(self.unit, float(np.abs(target).max()))
         obs, shares, mask = _flat(steps.obs), _flat(steps.action), None if steps.mask is None else _flat(steps.mask)
         for rows in self.rng.permutation(len(target))[:wanted].reshape(spec.gradient_steps, -1):
             allowed = None if mask is None else mask[rows]
-            metrics: Metrics = self._update(obs[rows], shares[rows], target[rows] / self.unit, allowed)
+            metrics: Metrics = self._update(obs[rows], shares[rows], target[rows] / (self.unit or 1), allowed)
         return metrics
 
     def returns(self, steps: Transition) -> Array:

@@ -46,7 +46,7 @@ class AlphaZero(DeepSpec):
     @classmethod
     def _bootstraps(cls, estimator: Estimator) -> Estimator:
         if estimator.needs_episodes:
-            raise ValueError("needs whole episodes, but rollouts cut across them; {name: gae, lam: 1} comes nearest")
+            raise ValueError("needs whole episodes, but rollouts cut across them; use monte_carlo or gae")
         return estimator
 
     def build(self, context: Context) -> Agent:

@@ -9,4 +9,4 @@ agent:
   lr: {start: 2e-3, end: 0}
   network: {activation: tanh}
   normalize_obs: true
-steps: 24_000
+steps: 32_000

@@ -44,4 +44,4 @@ def test_with_search_even_an_untrained_policy_finds_the_way(tmp_path):
 
 def test_an_estimator_of_whole_episodes_is_refused():
     with pytest.raises(rlframe.InputError, match="estimator: needs whole episodes"):
-        rlframe.build("agent", {"name": "alphazero", "estimator": "monte_carlo"})
+        rlframe.build("agent", {"name": "alphazero", "estimator": "episode_return"})
