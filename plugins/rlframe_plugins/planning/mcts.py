@@ -16,7 +16,7 @@ class MCTS(AgentSpec):
     """Monte Carlo tree search with upper confidence bounds, in an exact model whose outcomes may be random."""
 
     acts_with_env = True
-    quick = {"simulations": 16, "depth": 4, "playout_steps": 0}  # noqa: RUF012 - AgentSpec declares it.
+    quick = {"simulations": 6, "depth": 3, "playout_steps": 1}  # noqa: RUF012 - AgentSpec declares it.
 
     model: KnownModelSpec = option("exact", "What it searches.")
     gamma: float = option(0.99, "The discount.", ge=0, le=1)
