@@ -1,9 +1,11 @@
 """The import rules that import-linter cannot state."""
 
+from collections import defaultdict
 from importlib.metadata import entry_points
 
 import grimp
 
+from rlframe.wiring.registry import KINDS
 from runs import python
 
 WITHOUT_TORCH = """
@@ -39,14 +41,15 @@ def test_torch_is_imported_only_by_deep_runs():
     assert result.returncode == 0, result.stderr
 
 
-def test_no_plugin_imports_another():
+def test_no_plugin_imports_another_or_shares_a_module_with_one():
+    """A plugin is a module with an entry point, its x_spec twin, and any helper module that it alone uses."""
     graph = grimp.build_graph("rlframe_plugins", cache_dir=None)
-    groups = [f"rlframe.{kind}" for kind in ("agents", "buffers", "estimators", "solvers", "networks")]
-    plugins = {point.module.removesuffix("_spec") for group in groups for point in entry_points(group=group)}
-    pairs = [
-        (importer.removesuffix("_spec"), imported.removesuffix("_spec"))
-        for importer in graph.modules
-        for imported in graph.find_modules_directly_imported_by(importer)
-    ]
-    assert pairs
-    assert [(one, other) for one, other in pairs if one != other and {one, other} & plugins] == []
+    points = [point for kind in KINDS for point in entry_points(group=f"rlframe.{kind}s")]
+    plugins = {point.module.removesuffix("_spec") for point in points}
+    users = defaultdict(set)
+    for module in graph.modules:
+        if (plugin := module.removesuffix("_spec")) in plugins:
+            for used in {module} | graph.find_upstream_modules(module):
+                users[used].add(plugin)
+    assert users
+    assert {module: names for module, names in users.items() if len(names) > 1} == {}

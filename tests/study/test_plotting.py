@@ -21,7 +21,7 @@ def test_a_run_is_drawn_while_it_trains():
             seen.append(drawn(training.folder.path, metric="td_error"))
 
     points = [[row["step"], row["td_error"]] for row in rlframe.train(WALK, hooks=[Watch()], progress=False).metrics]
-    assert seen == [[points[:1]], [points[:3]]]
+    assert seen == [[points[:2]], [points[:4]]]
 
 
 def test_a_run_that_ended_keeps_its_value_and_a_running_one_does_not():

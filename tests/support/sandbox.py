@@ -16,15 +16,16 @@ def forget_discovery():
 
 @contextmanager
 def own_registry():
-    """Whatever is registered, added or put on the path inside is forgotten afterwards."""
+    """Starts without what other tests registered. What is registered, added or put on the path is forgotten."""
     before = set(registry._added)
     with (
-        patch.dict(registry._registered),
+        patch.dict(registry._registered, clear=True),
         patch.dict(registry._added),
         patch.dict(registry._sources),
         patch.dict(registry._loaded),
         patch.object(sys, "path", list(sys.path)),
     ):
+        registry._discover.cache_clear()
         try:
             yield
         finally:
