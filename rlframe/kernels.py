@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property, update_wrapper
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -35,8 +36,7 @@ class _Kernel:
         """What Numba asks of an object that it meets in another kernel."""
         return self._compiled._numba_type_
 
-    def __call__(self, *arguments: Any) -> Any:
-        return self._compiled(*arguments)
+    __call__ = property(attrgetter("_compiled"))  # A method would add a Python frame to every call.
 
 
 def in_blocks(function: Callable[..., Any], edges: Sequence[int], *arguments: Any) -> list[Any]:

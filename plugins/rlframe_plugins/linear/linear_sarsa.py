@@ -27,8 +27,8 @@ class LinearSarsa(TraceSpec):
     features: FeatureSlot = option(
         None, "one_hot, tiles, fourier or matrix; null is one_hot for finite observations, and else tiles."
     )
-    lam: float = option(0.9, "The decay λ of eligibility traces; 0 turns them off.", ge=0, le=1)
-    lr: UnitSchedule = option({"start": 0.1, "end": 0.0}, "The step size α, times the number of tilings.")
+    lam: float = option(0.5, "The decay λ of eligibility traces; 0 turns them off.", ge=0, le=1)
+    lr: UnitSchedule = option({"start": 0.2, "end": 0.0}, "The step size α, times the number of tilings.")
 
     def build(self, context: Context) -> Agent:
         return LinearSarsaAgent(self, context)
