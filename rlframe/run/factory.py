@@ -11,6 +11,7 @@ from gymnasium.vector import VectorEnv
 
 from rlframe.errors import InputError, missing_extra
 from rlframe.run.config import EnvConfig
+from rlframe.run.layers import with_time_limit
 from rlframe.run.lookup import env_spec, wrapper_class
 from rlframe.wiring.arguments import untagged
 
@@ -57,7 +58,7 @@ class EnvFactory:
                 if config.max_episode_steps and isinstance(env, VectorEnv):
                     raise InputError(("max_episode_steps", "cannot be set on a factory's vector env"))
                 if config.max_episode_steps:
-                    env = _limited(env, config.max_episode_steps)
+                    env = with_time_limit(env, config.max_episode_steps)
                 return self._wrapped(env)
             spec = env_spec(str(config.id))
             if config.vector == "native" or spec.entry_point is None:
@@ -88,17 +89,6 @@ class EnvFactory:
             }
             env = wrapper_class(options.pop("name"), vector=isinstance(env, VectorEnv))(env, **options)
         return env
-
-
-def _limited(env: Any, steps: int) -> Any:
-    """A second TimeLimit could shorten episodes, but not lengthen them."""
-    layer = env
-    while isinstance(layer, gymnasium.Wrapper):
-        if isinstance(layer, gymnasium.wrappers.TimeLimit):
-            layer._max_episode_steps = steps
-            return env
-        layer = layer.env
-    return gymnasium.wrappers.TimeLimit(env, steps)
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from rlframe.errors import RunError
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
 from rlframe.run.envs.batch import REPLAY_LIMIT, EnvFailure, Envs, Episodes
-from rlframe.run.envs.own_state import generator_state, has_own_state, load_own_state, save_own_state, time_limit
+from rlframe.run.envs.own_state import generator_state, has_own_state, load_own_state, save_own_state
+from rlframe.run.layers import time_limit
 from rlframe.run.seeds import branch, reset_seed
 from rlframe.spaces import Actions, Observations
 

@@ -1,20 +1,13 @@
 """Envs that save themselves with ``state_dict`` and ``load_state_dict``."""
 
-from collections.abc import Iterator
 from typing import Any
 
-from gymnasium import Wrapper, wrappers
-from gymnasium.vector import VectorWrapper
+from gymnasium import wrappers
 
 from rlframe.interfaces.state import State, capture, restore
+from rlframe.run.layers import layers, limiters
 
 _ADDED_BY_MAKE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
-
-
-def _layers(env: Any) -> Iterator[Any]:
-    yield env
-    if isinstance(env, Wrapper | VectorWrapper):
-        yield from _layers(env.env)
 
 
 def _saves_itself(layer: Any) -> bool:
@@ -23,12 +16,7 @@ def _saves_itself(layer: Any) -> bool:
 
 def has_own_state(env: Any) -> bool:
     """Whether the env and every wrapper around it can be saved."""
-    return all(_saves_itself(layer) or type(layer) in _ADDED_BY_MAKE for layer in _layers(env))
-
-
-def time_limit(env: Any) -> int | None:
-    limits = [layer._max_episode_steps for layer in _layers(env) if isinstance(layer, wrappers.TimeLimit)]
-    return min(limits, default=getattr(env.unwrapped.spec, "max_episode_steps", None))
+    return all(_saves_itself(layer) or type(layer) in _ADDED_BY_MAKE for layer in layers(env))
 
 
 def generator_state(env: Any) -> Any:
@@ -37,14 +25,13 @@ def generator_state(env: Any) -> Any:
 
 
 def save_own_state(env: Any) -> list[State]:
-    return [capture(layer, type(layer).__name__) for layer in _layers(env) if _saves_itself(layer)]
+    return [capture(layer, type(layer).__name__) for layer in layers(env) if _saves_itself(layer)]
 
 
 def load_own_state(env: Any, states: list[State], generator: State | None, elapsed: int) -> None:
-    for layer, state in zip(filter(_saves_itself, _layers(env)), states, strict=True):
+    for layer, state in zip(filter(_saves_itself, layers(env)), states, strict=True):
         layer.load_state_dict(state)
-    for layer in _layers(env):
-        if isinstance(layer, wrappers.TimeLimit):
-            layer._elapsed_steps = elapsed  # type: ignore[assignment]
+    for limiter in limiters(env):
+        limiter._elapsed_steps = elapsed
     if generator is not None:
         restore(env.np_random, generator)
