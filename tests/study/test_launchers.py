@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 import rlframe
+from rlframe.wiring.registry import add_plugin
 from rlframe_plugins.launchers.dask import local_cluster
 from runs import ENVIRONMENT, python
 from sweeps import WALK, assert_same_sweep, inline_sweep, process_at, wait_until, write_gate
@@ -44,9 +45,9 @@ def test_a_death_in_the_pool_costs_one_task():
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143)])
-def test_a_sweep_killed_half_way_ends_as_an_undisturbed_one(plugins, number, code):
+def test_a_sweep_killed_half_way_ends_as_an_undisturbed_one(number, code):
     flag = write_gate(seconds=1.5)
-    plugins("gate.py")
+    add_plugin("gate.py")
     Path("walk.json").write_text(json.dumps(CONFIG))
     command = ["sweep", "walk.json", "out=killed", "--seeds=3", "--workers=1", "--plugin=gate.py"]
     with subprocess.Popen([sys.executable, "-m", "rlframe", *command], env=ENVIRONMENT) as sweep:
@@ -83,9 +84,9 @@ def test_what_a_script_defines_reaches_the_workers_without_a_main_guard():
     assert result.stdout == "21.0\n", result.stderr
 
 
-def test_a_killed_process_is_retried_on_the_local_dask_cluster(plugins):
+def test_a_killed_process_is_retried_on_the_local_dask_cluster():
     flag = write_gate()
-    plugins("gate.py")
+    add_plugin("gate.py")
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(inline_sweep, {"seed": 1}, CONFIG, seeds=1, out="dask", launcher="dask")
         worker = process_at(flag)
@@ -107,9 +108,9 @@ asyncio.run(main())
 """
 
 
-def test_a_lost_dask_workers_run_is_retried_and_comes_home(plugins, tmp_path):
+def test_a_lost_dask_workers_run_is_retried_and_comes_home(tmp_path):
     flag = write_gate(seconds=1.5)
-    plugins("gate.py")
+    add_plugin("gate.py")
     Path("elsewhere").mkdir()
     environment = ENVIRONMENT | {"TMPDIR": str(tmp_path / "elsewhere")}
     with local_cluster(1) as cluster, ThreadPoolExecutor(1) as thread:

@@ -6,6 +6,7 @@ import pytest
 
 import rlframe
 from rlframe.study.sweep_folder import SweepFolder
+from rlframe.wiring.registry import add_plugin
 from runs import assert_same_run, cli
 from sweeps import WALK, Inline, assert_same_sweep, inline_sweep
 
@@ -109,9 +110,9 @@ def test_a_folder_in_use_is_refused():
         inline_sweep(out=rlframe.train(WALK, progress=False).path)
 
 
-def test_an_edited_plugin_file_is_pointed_out(plugins, caplog):
+def test_an_edited_plugin_file_is_pointed_out(caplog):
     for text in "", "# edited":
         Path("mine.py").write_text(f"import rlframe\n{text}")
-        plugins("mine.py")
+        add_plugin("mine.py")
         inline_sweep(seeds=1)
         assert ("mine.py has changed" in caplog.text) == bool(text)
