@@ -6,12 +6,17 @@ from typing import TypeVar
 import torch
 from torch import nn
 
+from rlframe.deep.optimizer import flatten
+
 M = TypeVar("M", bound=nn.Module)
 
 
 def target_of(network: M) -> M:
-    """A copy that takes no gradient."""
-    return deepcopy(network).requires_grad_(False).eval()
+    """A copy that takes no gradient. It lies in one piece, as an optimiser's parameters do."""
+    target = deepcopy(network).requires_grad_(False).eval()
+    if parameters := list(target.parameters()):
+        flatten(parameters)
+    return target
 
 
 @torch.no_grad()

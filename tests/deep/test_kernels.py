@@ -64,3 +64,39 @@ def test_nan_passes_through_a_fused_relu():
 
 def test_softplus_is_right_far_out():
     assert_replays(with_gradients(softplus), np.array([-1000.0, -30, 0, 19, 21, 1000]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: torch.cat([x * 2, y.exp(), x + y]).square(),
+        lambda x, y: torch.cat([x, y * 2, torch.ones(3), (x * y)[:0]]),
+        lambda x, y: torch.cat([(z := x * 2), z, y.exp()]),
+        lambda x, y: torch.cat([(z := x * 2), z.exp()]).mul_(3)[:4] + z,
+        lambda x, y: torch.cat([(x * 2)[1:], (y * 2)[::2], (x > 0) * 1]),
+        lambda x, y: torch.cat([torch.cat([x * 2, y * 3]), (x[:, None] * y).T.reshape(-1)]),
+    ],
+    ids=["temporaries", "inputs and constants", "twice", "read afterwards", "parts and types", "nested"],
+)
+def test_vectors_that_are_joined(function):
+    assert_replays(function, *normal(4, 4))
+
+
+@pytest.mark.parametrize("cuts", [[0, 3, 8], [0, 4, 8], [8, 3, 0]], ids=["adjacent", "with a gap", "reversed"])
+def test_several_tensors_follow_others(cuts):
+    def follow(x, y):
+        x = x * 1
+        starts, ends = ([z[cut : cut + size] for cut, size in zip(cuts, (3, 4, 2), strict=True)] for z in (x, y))
+        torch._foreach_lerp_(starts, ends, 0.25)
+        return x
+
+    assert_replays(follow, *normal(12, 12))
+
+
+def test_layers_that_are_large_enough_for_several_threads():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        assert_replays(with_gradients(lambda *x: linear(*x).relu() / 100), *normal((520, 3), (520, 3), 520))
+    finally:
+        torch.set_num_threads(threads)

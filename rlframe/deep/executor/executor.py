@@ -13,15 +13,17 @@ from torch.utils._pytree import tree_map_only
 from rlframe.deep.executor.cuda_graph import CudaGraph
 from rlframe.deep.executor.guards import Guards
 from rlframe.deep.executor.randomness import Drawing
-from rlframe.deep.executor.recording import Recording, tensors
+from rlframe.deep.executor.recording import Operation, Recording, tensors
 from rlframe.deep.executor.tape import Tape
 from rlframe.interfaces.records import Array
 from rlframe.interfaces.state import State
 
 MAX_RECORDINGS = 8
 """Of one function. Further shapes run eagerly, so memory does not grow with the run."""
-MAX_CPU_ELEMENTS = 2**20
+MAX_CPU_ELEMENTS = 2**24
 """With a larger temporary, overhead no longer matters and a recording would only take memory."""
+MAX_CPU_CONVOLUTION = 2**18
+"""A convolution cannot write into given memory, and to copy a larger result costs more than a replay saves."""
 
 log = logging.getLogger("rlframe")
 
@@ -122,7 +124,7 @@ class _Compiled:
         if on_gpu and any(tensor.is_cpu and tensor.numel() > 0 for tensor in created):
             self._choose_eager(signature, "it makes tensors on the CPU")
             return _reader(result)()
-        if not on_gpu and any(tensor.numel() > MAX_CPU_ELEMENTS for tensor in created):
+        if not on_gpu and any(map(_is_large, recording.operations)):
             executor.choices[self.name][str(signature)] = "its tensors are large"
             return _reader(result)()
         # The first call is replayed like any other. Kernels differ in rounding, and a resumed run
@@ -143,9 +145,14 @@ class _Compiled:
         self.replays.pop(signature, None)
 
 
+def _is_large(operation: Operation) -> bool:
+    limit = MAX_CPU_CONVOLUTION if operation.name == "convolution" else MAX_CPU_ELEMENTS
+    return any(tensor.numel() > limit for tensor in operation.creates())
+
+
 def _tensor(array: Array, device: torch.device) -> Tensor:
-    copy = np.array(array, np.float32 if array.dtype.kind == "f" else None, order="C")
-    return torch.from_numpy(copy).to(device, copy=True)  # torch's own memory is aligned for SIMD.
+    ready = np.require(array, np.float32 if array.dtype.kind == "f" else None, ["C", "W"])
+    return torch.from_numpy(ready).to(device, copy=True)  # torch's own memory is aligned for SIMD.
 
 
 def _upload(tensor: Tensor, array: Array) -> None:

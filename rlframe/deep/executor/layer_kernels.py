@@ -75,12 +75,12 @@ def _tanh_backward(out: Array, gradient: Array, y: Array) -> Calls | None:
     return _backward(loops.through_tanh, out, gradient, y)
 
 
-@rule("_foreach_lerp", any_size=True)
-def _interpolate(out: None, starts: Sequence[Array], ends: Sequence[Array], weight: Any) -> Calls | None:
-    pairs = list(zip(starts, ends, strict=True))
-    if not (isinstance(weight, float) and _dense(*starts, *ends) and all(x.shape == y.shape for x, y in pairs)):
+@rule("lerp", any_size=True)
+def _interpolate(out: Array, start: Array, end: Array, weight: Any) -> Calls | None:
+    in_place = _dense(out, start, end) and np.shares_memory(out, start) and start.shape == end.shape
+    if not (in_place and isinstance(weight, float)):
         return None
-    return [partial(loops.interpolate, x.reshape(-1), y.reshape(-1), np.float32(weight)) for x, y in pairs]
+    return [partial(loops.interpolate, *_flat(out, end), np.float32(weight))]
 
 
 @rule("_fused_adam", any_size=True)

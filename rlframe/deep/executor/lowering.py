@@ -19,6 +19,9 @@ MAY_OVERWRITE_INPUT = {"add", "sub", "mul", "div", "relu", "tanh", "threshold_ba
 
 # A call costs about 0.4 µs in NumPy and 2 to 4 µs in torch, whose kernels are fused and threaded.
 _SMALL = 2**14
+_LARGE = 2**18
+_THREADED = {"threshold_backward", "tanh_backward", "copy", "_fused_adam", "lerp", "dot"}
+"""Beyond ``_LARGE`` elements, several threads in torch beat one in these rules."""
 _NUMPY_TYPES = {torch.float32, torch.int64, torch.bool, torch.uint8}
 _DIRECT: dict[str, Callable[..., Tensor]] = {
     "relu": partial(torch.clamp_min, min=0.0),
@@ -39,6 +42,8 @@ def _in_numpy(operation: Operation) -> Calls | None:
     if any(tensor.dtype not in _NUMPY_TYPES for tensor in tensors(out) + operation.inputs()):
         return None
     if name not in ANY_SIZE and out is not None and out.numel() > _SMALL:
+        return None
+    if name in _THREADED and operation.inputs()[0].numel() > _LARGE and torch.get_num_threads() > 1:
         return None
     array, args, kwargs = tree_map_only(Tensor, Tensor.numpy, (out, operation.args, operation.kwargs))
     try:

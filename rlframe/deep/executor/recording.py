@@ -21,6 +21,7 @@ _LEAVES_TORCH = {
     "__int__",
     "__index__",
 }
+_IGNORES_VALUES = {"ones_like", "zeros_like", "full_like", "empty_like", "rand_like", "randn_like"}
 
 
 def storage(tensor: Tensor) -> int:
@@ -30,6 +31,16 @@ def storage(tensor: Tensor) -> int:
 
 def tensors(tree: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+def layout(tensor: Tensor) -> tuple[Any, ...]:
+    return tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset()
+
+
+def moved(tensor: Tensor, memory: torch.UntypedStorage, start: int = 0) -> Tensor:
+    """The same view of other memory, in which the tensor's own begins at byte ``start``."""
+    offset = start // tensor.itemsize + tensor.storage_offset()
+    return tensor.new_empty(0).set_(memory, offset, tensor.shape, tensor.stride())
 
 
 @dataclass
@@ -59,6 +70,10 @@ class Operation:
     def inputs(self) -> list[Tensor]:
         return tensors((self.args, self.kwargs))
 
+    def reads(self) -> list[Tensor]:
+        """The inputs whose values matter."""
+        return [] if self.name in _IGNORES_VALUES or self.name.startswith("new_") else self.inputs()
+
     def changes(self) -> list[Tensor]:
         """The inputs that it writes to."""
         if "batch_norm" in self.name and "backward" not in self.name:
@@ -70,6 +85,9 @@ class Operation:
     def creates(self) -> list[Tensor]:
         known = set(map(storage, self.inputs()))
         return [tensor for tensor in tensors(self.result) if storage(tensor) not in known]
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Operation":
+        return Operation(self.function, *tree_map_only(Tensor, change, (self.args, self.kwargs, self.result)))
 
 
 class Recording(TorchDispatchMode):

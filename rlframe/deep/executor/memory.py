@@ -1,0 +1,56 @@
+"""Where the temporaries of a tape lie."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rlframe.deep.executor.lowering import MAY_OVERWRITE_INPUT
+from rlframe.deep.executor.recording import Operation, layout, moved, storage, tensors
+
+
+class Memory:
+    """Gives each temporary the block that was freed last, which is the likeliest to be in cache."""
+
+    def __init__(self, operations: list[Operation], result: Any) -> None:
+        self.last_use = {
+            storage(tensor): index
+            for index, operation in enumerate(operations)
+            for tensor in operation.inputs() + operation.creates()
+        }
+        self.last_use |= dict.fromkeys(map(storage, tensors(result)), len(operations))
+        self.temporary = {storage(tensor) for operation in operations for tensor in operation.creates()}
+        self.blocks: dict[int, torch.UntypedStorage] = {}
+        self.free: dict[int, list[torch.UntypedStorage]] = defaultdict(list)
+
+    def view(self, tensor: Tensor) -> Tensor:
+        block = self.blocks.get(storage(tensor))
+        return tensor.detach() if block is None else moved(tensor, block)  # A parameter or an input stays in place.
+
+    def place(self, index: int, operation: Operation) -> Operation:
+        inputs, created = operation.inputs(), operation.creates()
+        ending = [key for key in dict.fromkeys(map(storage, inputs + created)) if self.last_use[key] == index]
+        for tensor in inputs + created:  # A temporary of several parts may first be met as the target of a copy.
+            if storage(tensor) in self.blocks or storage(tensor) not in self.temporary:
+                continue
+            size = tensor.untyped_storage().nbytes()
+            overwritable = [
+                key
+                for key in ending
+                if operation.name in MAY_OVERWRITE_INPUT
+                and tensor.numel() > 1  # NumPy takes a slow path where a single number overlaps itself.
+                and key in self.blocks
+                and self.blocks[key].nbytes() == size
+                and all(layout(other) == layout(tensor) for other in inputs if storage(other) == key)
+            ]
+            if overwritable:
+                ending.remove(overwritable[0])
+                block = self.blocks[overwritable[0]]
+            else:
+                block = self.free[size].pop() if self.free[size] else torch.UntypedStorage(size)
+            self.blocks[storage(tensor)] = block
+        for key in ending:
+            if key in self.blocks:
+                self.free[self.blocks[key].nbytes()].append(self.blocks[key])
+        return operation.map(self.view)

@@ -1,0 +1,111 @@
+"""Changes to a list of operations that leave its outcome as it is, and make it less work."""
+
+from collections import Counter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rlframe.deep.executor.recording import Operation, layout, moved, storage, tensors
+
+
+def simplified(operations: list[Operation], result: Any) -> list[Operation]:
+    operations = _fused(_needed(_variable(operations), result), result)
+    return _joined_in_place([each for operation in operations for each in _coalesced(operation)], result)
+
+
+def _reads(operation: Operation) -> set[int]:
+    return set(map(storage, operation.reads()))
+
+
+def _variable(operations: list[Operation]) -> list[Operation]:
+    """Drop operations whose result is always the same: the recorded tensor already holds it."""
+    changed = {storage(tensor) for operation in operations for tensor in operation.changes()}
+    constant: set[int] = set()
+    kept = []
+    for operation in operations:
+        created = set(map(storage, operation.creates()))
+        if operation.random or operation.changes() or created & changed or _reads(operation) - constant:
+            kept.append(operation)
+        else:
+            constant |= created
+    return kept
+
+
+def _needed(operations: list[Operation], result: Any) -> list[Operation]:
+    """Drop operations that nothing depends on. Random ones stay, so the stream is the eager one."""
+    wanted = set(map(storage, tensors(result)))
+    kept = []
+    for operation in reversed(operations):
+        if operation.random or operation.changes() or wanted & set(map(storage, operation.creates())):
+            kept.append(operation)
+            wanted |= _reads(operation)
+    return kept[::-1]
+
+
+def _fused(operations: list[Operation], result: Any) -> list[Operation]:
+    """Join each linear layer with its ReLU, where nothing else reads what lies between them."""
+    uses = Counter(map(storage, tensors(result) + [x for operation in operations for x in operation.inputs()]))
+    kept: list[Operation] = []
+    for operation in operations:
+        if kept and (kept[-1].name, operation.name) == ("addmm", "relu") and not (kept[-1].kwargs or operation.kwargs):
+            between, given = kept[-1].result, operation.args[0]
+            if storage(between) == storage(given) and layout(between) == layout(given) and uses[storage(given)] == 1:
+                kept[-1] = Operation(torch.ops.aten._addmm_activation.default, kept[-1].args, {}, operation.result)
+                continue
+        kept.append(operation)
+    return kept
+
+
+def _coalesced(operation: Operation) -> list[Operation]:
+    """A target network follows its network in one pass, as far as both lie in one piece."""
+    if operation.name != "_foreach_lerp_" or not isinstance(operation.args[2], float):
+        return [operation]
+    runs: list[list[Tensor]] = []
+    for pair in zip(*operation.args[:2], strict=True):
+        if runs and all(map(_adjacent, runs[-1], pair)) and pair[0].shape == pair[1].shape:
+            runs[-1] = [x.as_strided([x.numel() + y.numel()], [1]) for x, y in zip(runs[-1], pair, strict=True)]
+        else:
+            runs.append(list(pair))
+    return [Operation(torch.ops.aten.lerp_.Scalar, (*run, operation.args[2]), {}, run[0]) for run in runs]
+
+
+def _adjacent(x: Tensor, y: Tensor) -> bool:
+    alike = (storage(x), x.dtype) == (storage(y), y.dtype) and x.is_contiguous() and y.is_contiguous()
+    return alike and x.data_ptr() + x.nbytes == y.data_ptr()
+
+
+def _joined_in_place(operations: list[Operation], result: Any) -> list[Operation]:
+    """Have the parts of a concatenated vector, such as a flat gradient, written straight into it."""
+    last_use = {storage(x): index for index, operation in enumerate(operations) for x in operation.inputs()}
+    last_use |= dict.fromkeys(map(storage, tensors(result)), len(operations))
+    temporary = {storage(tensor) for operation in operations for tensor in operation.creates()}
+    homes: dict[int, Tensor] = {}
+    kept: list[Operation] = []
+    for index, operation in enumerate(operations):
+        parts = operation.args[0] if operation.name == "cat" and operation.result.ndim == 1 else []
+        uses = Counter(map(storage, parts))
+        movable = [
+            storage(part) in temporary
+            and (last_use[storage(part)], uses[storage(part)]) == (index, 1)
+            and (part.dtype, part.stride()) == (operation.result.dtype, (1,))
+            and part.nbytes == part.untyped_storage().nbytes() > 0
+            for part in parts
+        ]
+        if not any(movable):
+            kept.append(operation)
+            continue
+        temporary.remove(storage(operation.result))  # It stays where its parts expect it.
+        for part, place, moves in zip(parts, operation.result.split([len(x) for x in parts]), movable, strict=True):
+            if moves:
+                homes[storage(part)] = place
+            else:
+                kept.append(Operation(torch.ops.aten.copy_.default, (place, part), {}, place))
+
+    def at_home(tensor: Tensor) -> Tensor:
+        home = homes.get(storage(tensor))
+        if home is None:
+            return tensor
+        return moved(tensor, home.untyped_storage(), int(home.storage_offset()) * home.itemsize)
+
+    return [operation.map(at_home) for operation in kept]
