@@ -1,6 +1,6 @@
-"""Environment steps a second, against Stable-Baselines3 and, where it is installed, SBX.
+"""Environment steps a second and peak memory, against Stable-Baselines3 and, where it is installed, SBX.
 
-    python tests/benchmarks/throughput.py [WORKLOAD ...] [--rounds 5] [--device cpu]
+    python tests/benchmarks/throughput.py [WORKLOAD ...] [--sizes] [--rounds 5] [--device cpu]
 
 Each contender lives in a process of its own. They take turns, so that a slow spell of the machine
 falls on all of them. SB3 runs at one and at two threads, and its better median counts.
@@ -12,6 +12,7 @@ import importlib
 import importlib.util
 import math
 import multiprocessing
+import resource
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -20,8 +21,11 @@ from statistics import median
 
 import off_policy_workloads
 import on_policy_workloads
+import size_workloads
+import synthetic_envs  # noqa: F401  It registers them.
 
-WORKLOADS = on_policy_workloads.WORKLOADS | off_policy_workloads.WORKLOADS
+USUAL = on_policy_workloads.WORKLOADS | off_policy_workloads.WORKLOADS
+WORKLOADS = USUAL | size_workloads.WORKLOADS
 
 
 def ours(workload, device):
@@ -50,7 +54,7 @@ def peer(workload, device, package, threads):
     torch.set_num_threads(threads)
     env = make_vec_env(workload.env, workload.num_envs, seed=0)
     model = peer_class(package, workload)(
-        "MlpPolicy", env, seed=0, device=device, **copy.deepcopy(workload.peer_options)
+        workload.peer_policy, env, seed=0, device=device, **copy.deepcopy(workload.peer_options)
     )
     model.learn(workload.warmup)
     began, before = time.perf_counter(), model.num_timesteps
@@ -69,41 +73,49 @@ def has_peer(package, workload):
     return peer_class(package, workload) is not None
 
 
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def compare(workload, rounds, device, with_sbx):
+    """For each contender its rate in each round, and its process's peak memory."""
+    with ExitStack() as stack:
+        spawn = multiprocessing.get_context("spawn")
+        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in ("rlframe", "sb3", "sbx")}
+        jobs = {"rlframe": (ours,), "sb3, 1 thread": (peer, "sb3", 1), "sb3, 2 threads": (peer, "sb3", 2)}
+        if with_sbx and workload.with_sbx and pools["sbx"].submit(has_peer, "sbx", workload).result():
+            jobs["sbx"] = (peer, "sbx", 1)
+        rates, peaks = {label: [] for label in jobs}, {}
+        for _ in range(rounds):
+            for label, (function, *rest) in jobs.items():
+                pool = pools[label.split(",")[0]]
+                rates[label].append(pool.submit(function, workload, device, *rest).result())
+                peaks.setdefault(label, pool.submit(peak_megabytes).result())  # Later rounds would add their remains.
+    return rates, peaks
+
+
+def report(name, workload, rates, peaks):
+    medians = {label: median(values) for label, values in rates.items()}
+    fastest = max(value for label, value in medians.items() if label != "rlframe")
+    print(f"{name}: {medians['rlframe'] / fastest:.2f}x the fastest peer (target {workload.target}x)")
+    for label, values in rates.items():
+        ratio, spread = medians["rlframe"] / medians[label], f"({min(values):,.0f} to {max(values):,.0f})"
+        print(
+            f"  {label:15}{medians[label]:9,.1f} steps/s {spread:20}{ratio:5.2f}x {peaks[label]:6,.0f} MB", flush=True
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
+    parser.add_argument("--sizes", action="store_true", help="Without names: the unusual sizes, not the usual ones.")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--no-sbx", action="store_true")
     options = parser.parse_args()
     with_sbx = not options.no_sbx and importlib.util.find_spec("sbx")
-    with ExitStack() as stack:
-        spawn = multiprocessing.get_context("spawn")
-        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in ("rlframe", "sb3", "sbx")}
-        for name in options.workloads or WORKLOADS:
-            workload = WORKLOADS[name]
-            jobs = {"rlframe": (ours,), "sb3, 1 thread": (peer, "sb3", 1), "sb3, 2 threads": (peer, "sb3", 2)}
-            if with_sbx and pools["sbx"].submit(has_peer, "sbx", workload).result():
-                jobs["sbx"] = (peer, "sbx", 1)
-            rates = {label: [] for label in jobs}
-            for _ in range(options.rounds):
-                for label, (function, *rest) in jobs.items():
-                    pool = pools[label.split(",")[0]]
-                    rates[label].append(pool.submit(function, workload, options.device, *rest).result())
-            report(name, workload, rates)
-
-
-def report(name, workload, rates):
-    medians = {label: median(values) for label, values in rates.items()}
-    fastest = max(value for label, value in medians.items() if label != "rlframe")
-    print(f"{name}: {medians['rlframe'] / fastest:.2f}x the fastest peer (target {workload.target}x)")
-    for label, values in rates.items():
-        ratio = medians["rlframe"] / medians[label]
-        spread = f"{min(values):,.0f} to {max(values):,.0f}"
-        print(
-            f"  {label:15} {medians[label]:9,.0f} steps/s ({spread})  {ratio:5.2f}x",
-            flush=True,
-        )
+    for name in options.workloads or (size_workloads.WORKLOADS if options.sizes else USUAL):
+        report(name, WORKLOADS[name], *compare(WORKLOADS[name], options.rounds, options.device, with_sbx))
 
 
 if __name__ == "__main__":

@@ -19,3 +19,5 @@ class Workload:
     """Steps on the clock. Both counts are whole rollouts."""
     target: float
     """The wanted ratio to the faster peer."""
+    peer_policy: str = "MlpPolicy"
+    with_sbx: bool = True
