@@ -63,7 +63,7 @@ class Convolutional(nn.Module):
             if kernel > min(sides):
                 problem = f"the kernel of {kernel} is larger than its input, {sides[0]}x{sides[1]}"
                 raise InputError((f"agent.network.convolutions.{index}", problem))
-            self.layers.extend([nn.Conv2d(channels, width, kernel, stride), nn.ReLU()])
+            self.layers.extend([nn.Conv2d(channels, width, kernel, stride), nn.ReLU(inplace=True)])
             channels, sides = width, tuple((side - kernel) // stride + 1 for side in sides)
         self.layers.append(nn.Flatten())
         self.size: int = channels * math.prod(sides)
@@ -74,7 +74,8 @@ class Convolutional(nn.Module):
     def forward(self, obs: Tensor) -> Tensor:
         image = obs.reshape(-1, *self.shape)
         image = image.movedim(-1, -3) if self.channels_last else image
-        features: Tensor = self.layers(image[:, None] if len(self.shape) == 2 else image.flatten(1, -3))
+        image = image[:, None] if len(self.shape) == 2 else image.flatten(1, -3)
+        features: Tensor = self.layers(image.contiguous(memory_format=torch.channels_last))  # Saves reorderings.
         return features
 
 
