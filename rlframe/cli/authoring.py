@@ -3,6 +3,9 @@
 import shlex
 import sys
 import textwrap
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from typing import Annotated, Any
 
@@ -11,6 +14,8 @@ import typer
 from rlframe.cli.common import Json, Plugins, command, show
 from rlframe.errors import InputError, unknown
 
+PATIENCE_SECONDS = 30
+
 
 def check(
     arguments: Annotated[
@@ -18,7 +23,7 @@ def check(
     ] = None,
     seed: Annotated[int, typer.Option(help="A sound plugin passes with any.")] = 0,
     only: Annotated[list[str] | None, typer.Option(metavar="CHECK", help="Run just the checks of this name.")] = None,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Name each check as it ends.")] = False,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Name each check as it starts.")] = False,
     plugin: Plugins = None,
     json: Json = False,
 ) -> None:
@@ -48,11 +53,15 @@ def check(
         listed = [one for one in listed if not only or one.name in only]
         results = []
         for (kind, name), group in groupby(listed, lambda one: (one.kind, one.plugin)):
-            print(f"{kind} {name} ", end="", file=sys.stderr, flush=True)
-            for outcome in testing.outcomes(group):
+            _say(f"{kind} {name} ")
+            members = list(group)
+            outcomes = testing.outcomes(members)
+            for member in members:
+                _say(f"\n  {member.name}: " if verbose else "")
+                with _watching(f"the check {member.name} of {kind} {name}"):
+                    outcome = next(outcomes)
                 mark = {"passed": ".", "failed": "F", "skipped": "s"}[outcome.status]
-                line = f"\n  {outcome.check.name}: {outcome.status} in {outcome.seconds:.2f} s"
-                print(line if verbose else mark, end="", file=sys.stderr, flush=True)
+                _say(f"{outcome.status} in {outcome.seconds:.2f} s" if verbose else mark)
                 results.append(outcome)
             print(file=sys.stderr)
     counts = {status: sum(one.status == status for one in results) for status in ("passed", "failed", "skipped")}
@@ -70,6 +79,34 @@ def check(
     text = "\n".join([*failures, f"{summary} in {seconds:.1f} s"])
     show({"ok": not failures, **counts, "seconds": seconds, "checks": rows}, text, as_json=json)
     raise typer.Exit(1 if failures else 0)
+
+
+@contextmanager
+def _watching(label: str) -> Iterator[None]:
+    """Say where a check is while it goes on for long, and when it is interrupted. Slow is not wrong, so none is cut."""
+    from rlframe.wiring.blame import place, running_place
+
+    thread, over = threading.get_ident(), threading.Event()
+
+    def watch() -> None:
+        waited = 0.0
+        while not over.wait(PATIENCE_SECONDS):
+            waited += PATIENCE_SECONDS
+            _say(f"\n{label} is still running after {waited:g} s{running_place(thread)}\n")
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    except KeyboardInterrupt as interruption:
+        stopped = KeyboardInterrupt(f"\ninterrupted in {label}{place(interruption)}")
+        vars(stopped).update(vars(interruption))  # The signal's number, where a run took it.
+        raise stopped from None
+    finally:
+        over.set()
+
+
+def _say(text: str) -> None:
+    print(text, end="", file=sys.stderr, flush=True)
 
 
 def new(

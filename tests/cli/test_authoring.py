@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,34 @@ def test_a_failure_is_shown_with_its_cause_and_what_builds_on_it_is_skipped():
     assert "FAILED estimator time_limit_ends: truncation_bootstraps" in result.stdout
     assert "Probably: a time limit is taken for an end" in result.stdout
     assert "1 failed, 1 skipped" in result.stdout
+
+
+HANGING = """
+import sys, time
+import rlframe
+
+@rlframe.register
+class Stuck(rlframe.Estimator):
+    "Waits until it is reported, and then Ctrl-C comes."
+
+    def estimate(self, rollout, gamma):
+        for _ in range(3000):
+            if b"stuck.py" in sys.stderr.buffer.getvalue():
+                raise KeyboardInterrupt
+            time.sleep(0.01)
+"""
+
+
+def test_a_plugin_that_hangs_is_named_with_its_check_and_its_line(monkeypatch):
+    monkeypatch.setattr("rlframe.cli.authoring.PATIENCE_SECONDS", 0.05)
+    Path("stuck.py").write_text(HANGING)
+    with own_registry():
+        result = cli("check", "--plugin", "stuck.py")
+    assert result.exit_code == 130
+    assert re.search(
+        r"the check shapes of estimator stuck is still running after .* s\n  .*stuck.py:1\d", result.stderr
+    )
+    assert re.search(r"interrupted in the check shapes of estimator stuck\n  .*stuck.py:12: raise", result.stderr)
 
 
 @pytest.mark.parametrize(
