@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, GetCoreSchemaHandler
@@ -60,6 +61,28 @@ def components(value: object) -> Iterator[Component]:
     inner = vars(value).values() if isinstance(value, Spec) else value if isinstance(value, tuple) else ()
     for item in inner:
         yield from components(item)
+
+
+def drop_stranded_options(cls: type[Spec], written: Any, config: Any) -> None:
+    """Take out of ``config`` what was ``written`` for a slot's default plugin, and the one now named does not have.
+
+    A file's ``network: {hidden: [64]}`` names no plugin, so merging keeps ``hidden`` under any later name.
+    """
+    if not (isinstance(written, Mapping) and isinstance(config, Mapping)):
+        return
+    for key, field in cls.model_fields.items():
+        slot, before, after = field.annotation, written.get(key), config.get(key)
+        is_slot = isinstance(slot, type) and issubclass(slot, Component)
+        if not (is_slot and isinstance(before, Mapping) and isinstance(after, dict)) or before == after:
+            continue
+        default = field.default.get("name") if isinstance(field.default, Mapping) else field.default
+        with suppress(InputError):  # Validation reports it, with its path.
+            chosen = registry.load(slot.kind, str(after.get("name", default)))  # type: ignore[union-attr]
+            if "name" not in before and isinstance(default, str):
+                for option in registry.load(chosen.kind, default).model_fields.keys() - chosen.model_fields.keys():
+                    if option in before and after.get(option) == before[option]:
+                        after.pop(option, None)
+            drop_stranded_options(chosen, before, after)
 
 
 def build(kind: str, config: str | Mapping[str, Any]) -> Any:

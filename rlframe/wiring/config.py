@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rlframe.errors import InputError, Problem, unknown
+from rlframe.wiring.component import drop_stranded_options
 from rlframe.wiring.documents import escaped, parse_value, plain, read_document
 from rlframe.wiring.interpolation import interpolate
 from rlframe.wiring.merge import merge
@@ -23,7 +24,7 @@ def load_config(
     cls: type[S], source: Source = None, overrides: Overrides = (), *, last: Mapping[str, Any] | None = None
 ) -> S:
     """Return the spec, or raise one InputError for all the mistakes. ``last`` lies over the overrides."""
-    config = _read(source)
+    config = written = _read(source)
     problems: list[Problem] = []
     for override in overrides.items() if isinstance(overrides, Mapping) else _listed(overrides):
         try:
@@ -31,7 +32,9 @@ def load_config(
         except InputError as error:
             problems += error.problems
     try:
-        spec = validate(cls, interpolate(plain(merge(config, last or {}))))
+        config = plain(merge(config, last or {}))
+        drop_stranded_options(cls, written, config)
+        spec = validate(cls, interpolate(config))
     except InputError as error:
         raise InputError(*problems, *error.problems) from None
     if problems:

@@ -45,6 +45,17 @@ def test_a_new_name_replaces_a_slot_and_the_same_name_keeps_it():
     assert load("agent.estimator=GAE", "agent=PPO", source=source).agent.estimator.lam == 0.5
 
 
+def test_options_written_for_a_default_plugin_pass_to_a_new_one_as_far_as_it_has_them():
+    def source(**network):
+        return BASE | {"agent": {"name": "mve", "base": {"network": network}}}
+
+    written = source(hidden=[3], features=5)
+    assert load("agent.base.network=mlp", source=written).agent.base.network.hidden == (3,)
+    assert load(source=written).agent.base.network.features == 5
+    assert "unknown key 'features'" in problems("agent.base.network={name: mlp, features: 6}", source=written)
+    assert "unknown key 'hiden'" in problems("agent.base.network=mlp", source=source(hiden=[3]))
+
+
 def test_an_option_keeps_the_other_options_of_a_default():
     class Holder(Spec):
         network: NetworkSpec = option({"name": "mlp", "activation": "relu"}, "")
