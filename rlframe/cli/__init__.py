@@ -1,5 +1,7 @@
 """The ``rlframe`` command. Each subcommand imports what it needs when it runs, so that ``--help`` is quick."""
 
+from typing import Annotated
+
 import typer
 
 from rlframe.cli.authoring import check, new
@@ -35,6 +37,20 @@ for command in (
 ):
     app.command()(command)
 app.command("list")(list_plugins)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"rlframe {version('rlframe')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None: ...
 
 
 def main() -> None:

@@ -43,6 +43,8 @@ def check(
             """The plugin itself decides which are valid."""
 
         words = arguments or []
+        if words and words[0].endswith(".py"):
+            raise InputError(f"to check the plugins in a file, write --plugin {words[0]}")
         kind, name = (*words, None, None)[:2]
         only_local = plugin and name is None
         options = load_config(Options, None, words[2:]).model_extra

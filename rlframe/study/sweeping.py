@@ -121,6 +121,8 @@ def _settings(axes: list[Axis], seeds: int | None, given: dict[str, Any]) -> tup
             if seeds is not None:
                 raise InputError(("seed", "lists the seeds, so their number cannot be given too"))
             own.append((key, values))
+        elif key == "seeds":
+            raise InputError((key, "is no key; give their number as --seeds N, or list them as seed=3,7,11"))
         elif key.partition(".")[0] == "launcher":
             own.append((key, values[0]))
         else:

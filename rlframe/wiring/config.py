@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rlframe.errors import InputError, Problem, unknown
+from rlframe.errors import InputError, Problem
 from rlframe.wiring.component import drop_stranded_options
 from rlframe.wiring.documents import escaped, parse_value, plain, read_document
+from rlframe.wiring.hints import no_such_config, with_lower_keys
 from rlframe.wiring.interpolation import interpolate
 from rlframe.wiring.merge import merge
-from rlframe.wiring.presets import find_preset, presets
+from rlframe.wiring.presets import find_preset
 from rlframe.wiring.spec import Spec, validate
 
 S = TypeVar("S", bound=Spec)
@@ -36,7 +37,7 @@ def load_config(
         drop_stranded_options(cls, written, config)
         spec = validate(cls, interpolate(config))
     except InputError as error:
-        raise InputError(*problems, *error.problems) from None
+        raise InputError(*problems, *with_lower_keys(error.problems, cls, config)) from None
     if problems:
         raise InputError(*problems)
     return spec
@@ -58,9 +59,7 @@ def _read(source: Source) -> dict[str, Any]:
         return read_document(path)
     if preset := find_preset(name):
         return read_document(preset)
-    if path.suffix.lower() in (".yaml", ".yml", ".json") or len(path.parts) > 1:
-        raise InputError(f"there is no config file {name}")
-    raise InputError(unknown("preset or file", name, presets()) + " (an override is written key=value)")
+    raise InputError(no_such_config(name))
 
 
 def split_override(override: str) -> tuple[str, Any]:

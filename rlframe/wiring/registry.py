@@ -49,8 +49,14 @@ def kind_named(word: str) -> str:
     """The kind that ``word`` names, in the singular or the plural."""
     kind = canonical(word).removesuffix("s")
     if kind not in KINDS:
-        raise InputError(unknown("kind of plugin", word, KINDS))
+        other = kind_of(word)
+        raise InputError(f"the kind comes first: {other} {word}" if other else unknown("kind of plugin", word, KINDS))
     return kind
+
+
+def kind_of(name: str) -> str | None:
+    """The kind of a plugin with this name, if there is one."""
+    return next((entry.kind for entry in entries() if entry.name == canonical(name)), None)
 
 
 @cache

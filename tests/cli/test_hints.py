@@ -1,0 +1,34 @@
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from runs import cli
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("train ppo", "write agent=ppo, or choose from ppo-cartpole"),
+        ("train CartPole-v1", "write env=CartPole-v1"),
+        ("solve rlframe/Forest-v0", "write env=rlframe/Forest-v0"),
+        ("train runs/first", "its config is runs/first/config.yaml"),
+        ("train ppo-cartpole lr=1e-3", "did you mean 'agent.lr'?"),
+        ("train ppo-cartpole num_envs=4", "did you mean 'env.num_envs'?"),
+        ("train agent=nobody env=CartPole-v1 episodes=3", "did you mean 'eval.episodes'?"),
+        ("solve env=Taxi-v4 tol=1e-8", "did you mean 'solver.tol'?"),
+        ("sweep ppo-cartpole seeds=3", "--seeds N"),
+        ("check gae", "the kind comes first: estimator gae"),
+        ("check mine.py", "write --plugin mine.py"),
+    ],
+)
+def test_a_right_word_in_the_wrong_place_is_shown_its_place(command, advice):
+    Path("runs/first").mkdir(parents=True)
+    Path("runs/first/config.yaml").touch()
+    result = cli(*command.split())
+    assert result.exit_code == 2
+    assert advice in result.stderr
+
+
+def test_the_version():
+    assert cli("--version").stdout == f"rlframe {version('rlframe')}\n"
