@@ -10,7 +10,7 @@ These are the exceptions:
 | `python3 -m venv`, `source`, the README's `pytest` | They make and use this very environment | .ci/run runs them |
 | `tensorboard` | It is a server | The program is installed |
 | `--launcher dask`, Slurm | There is no cluster | The sweep runs in this process, with a made-up `SLURMCluster` |
-| `rlframe check agent` | It trains for many seconds | Two of its checks run; test_conformance.py runs them all |
+| `rlframe check agent` | It trains for many seconds | Two of its checks run |
 | `rlframe` with a placeholder such as RUN, or with no argument | It is a form | The command and its options exist |
 | `text` blocks | They are diagrams and equations | Nothing |
 """
@@ -153,11 +153,11 @@ class Reader:
 
 def run_rlframe(arguments, shown=""):
     name, *rest = arguments
-    if name != "--help":
+    if name not in ("--help", "--version"):
         commands = typer.main.get_command(app).commands
         assert name in commands, f"there is no command {name}"
         _check_flags(rest, [flag for parameter in commands[name].params for flag in parameter.opts])
-    if PLACEHOLDER.search(" ".join(rest)) or (not rest and name not in ("--help", "list", "schema")):
+    if PLACEHOLDER.search(" ".join(rest)) or (not rest and name not in ("--help", "--version", "list", "schema")):
         return ""
     with _as_in_a_new_process(), full_runs() if name == "check" else nullcontext():
         result = cli(*arguments, *(TWO_CHECKS if arguments[:2] == ["check", "agent"] else ()))
