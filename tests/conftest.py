@@ -9,6 +9,7 @@ from rlframe.wiring import registry
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime would report to Microsoft.
 
 
 @pytest.fixture(autouse=True)

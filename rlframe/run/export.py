@@ -1,6 +1,7 @@
 """Writes a policy as an ONNX file, and checks the file against the policy."""
 
 import importlib.util
+import os
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ def export(run: RunPath, out: RunPath | None = None, *, best: bool = False) -> P
     if isinstance(file.spec, LearnerSpec) and file.spec.independent:
         raise InputError("this run holds many independent learners, not one policy, so it cannot be exported")
 
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Its official builds report to Microsoft otherwise.
     import onnxruntime
 
     from rlframe.deep.standalone import example_inputs, to_onnx
