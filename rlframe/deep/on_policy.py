@@ -23,6 +23,9 @@ from rlframe.interfaces.records import Array, Rollout, Transition
 SpecT = TypeVar("SpecT", bound=OnPolicySpec)
 T = TypeVar("T")
 
+_CHUNK = 2**21
+"""The most numbers of observations that are valued at once."""
+
 
 class OnPolicyBatch(NamedTuple, Generic[T]):
     """B steps. ``log_prob`` and ``value`` are those of the networks before the update."""
@@ -94,6 +97,7 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         elif context.learning:
             self.buffer = spec.buffer.build(context)
         self._assess = self.executor.compile("assess", self._assess_steps)
+        self._value_of = self.executor.compile("value", self._value_alone)
         self._update = self.compile("update", self.update)
 
     def observe(self, transition: Transition) -> Metrics | None:
@@ -130,12 +134,14 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         """From a rollout [T,N] to a flat batch with its advantages and targets."""
         spec, unit, shape = self.spec, self.unit, steps.reward.shape
         flat = steps.map(lambda array: array.reshape(-1, *array.shape[2:]))
-        seen = self._assess(flat.obs, flat.action, flat.next_obs, flat.mask)
+        most = min(spec.rollout_steps * self.context.num_envs, max(_CHUNK // self.context.observations.size, 1))
+        seen = _in_chunks(self._assess, most, flat.obs, flat.action, flat.mask)
+        value = seen["value"].reshape(shape)
         # The estimator works on raw rewards; only the critic's unit is scaled.
         rollout = Rollout(
             reward=steps.reward,
-            value=unit * seen["value"].reshape(shape),
-            next_value=unit * seen["next_value"].reshape(shape),
+            value=unit * value,
+            next_value=unit * self._next_value(steps, value, min(most, max(shape[1], most // 16))),
             terminated=steps.terminated,
             truncated=steps.truncated,
         )
@@ -168,11 +174,31 @@ class OnPolicyAgent(DeepAgent[SpecT]):
                 parts: list[Any] = [None if array is None else array.take(rows, 0) for array in batch]
                 yield OnPolicyBatch(*parts)
 
-    def _assess_steps(self, obs: Tensor, action: Tensor, next_obs: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
+    def _next_value(self, steps: Transition, value: Array, chunk: int) -> Array:
+        """Within an episode it is the value of the step after, which is known."""
+        unknown, next_value = steps.terminated | steps.truncated, np.empty_like(value)
+        unknown[-1], next_value[:-1] = True, value[1:]
+        next_value[unknown] = _in_chunks(self._value_of, chunk, steps.next_obs[unknown])["value"]
+        return next_value
+
+    def _assess_steps(self, obs: Tensor, action: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
         with inference(self.policy, *([self.critic] if self.spec.has_critic else [])):
             distribution, value = self.distribution_and_value(self.normalizer(obs), mask)
-            next_value = self.value(self.normalizer(next_obs))
-            return {"log_prob": distribution.log_prob(action), "value": value, "next_value": next_value}
+            return {"log_prob": distribution.log_prob(action), "value": value}
+
+    def _value_alone(self, obs: Tensor) -> dict[str, Tensor]:
+        with inference(*([self.critic] if self.spec.has_critic else [])):
+            return {"value": self.value(self.normalizer(obs))}
+
+
+def _in_chunks(function: Callable[..., dict[str, Array]], size: int, *arrays: Any) -> dict[str, Array]:
+    """``function`` of each row, always called on ``size`` rows, so that one recording and little memory serve."""
+    count = len(arrays[0])
+    if count == size:
+        return function(*arrays)
+    chunks = (np.arange(start, start + size) for start in range(0, count, size))
+    parts = [function(*(None if x is None else x.take(rows, 0, mode="clip") for x in arrays)) for rows in chunks]
+    return {name: np.concatenate([part[name] for part in parts])[:count] for name in parts[0]}
 
 
 def _explained_variance(value: Array, target: Array) -> float:

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from on_policy import CONTINUOUS, batches_of, make_agent, random_rollout, step, weights
-from rlframe.deep import episodes
+from rlframe.deep import episodes, on_policy
 
 # At zero observations a new critic says 0, so a reward of 1 has a TD error of 1.
 TIMED = {"name": "a2c", "estimator": "td", "gamma": 0.5, "discount_gradient": True}
@@ -85,3 +85,20 @@ def test_a_shared_network_has_one_set_of_hidden_layers():
     distribution, value = agent.distribution_and_value(obs, None)
     assert torch.equal(distribution.mode(), agent.policy.distribution(obs).mode())
     assert torch.equal(value, agent.value(obs))
+
+
+@pytest.mark.parametrize("chunk", [3, 15, 2**21], ids=["a row at a time", "uneven chunks", "at once"])
+def test_each_step_gets_the_value_of_its_own_next_observation(monkeypatch, chunk):
+    monkeypatch.setattr(on_policy, "_CHUNK", chunk)
+    agent = make_agent({"name": "ppo", "rollout_steps": 16}, num_envs=3)
+    steps, rng, rollouts = random_rollout(agent, 16), np.random.default_rng(1), []
+    steps.truncated = rng.random((16, 3)) < 0.2
+    ended = steps.terminated | steps.truncated
+    steps.next_obs = np.where(ended[..., None], rng.standard_normal((16, 3, 3), np.float32), steps.next_obs)
+    agent.estimate = lambda rollout: rollouts.append(rollout) or (rollout.reward, rollout.reward)
+    batch = agent.prepare(steps)
+    with torch.no_grad():
+        for seen, obs in (rollouts[0].value, steps.obs), (rollouts[0].next_value, steps.next_obs):
+            np.testing.assert_allclose(seen.ravel(), agent.value(torch.tensor(obs).view(-1, 3)), atol=1e-5)
+        log_prob = agent.policy.distribution(torch.tensor(batch.obs)).log_prob(torch.tensor(batch.action))
+    np.testing.assert_allclose(batch.log_prob, log_prob, atol=1e-5)
