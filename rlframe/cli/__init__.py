@@ -1,5 +1,6 @@
 """The ``rlframe`` command. Each subcommand imports what it needs when it runs, so that ``--help`` is quick."""
 
+import atexit
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ from rlframe.cli.lab import lab
 from rlframe.cli.runs import evaluate, export, resume, train
 from rlframe.cli.solve import solve
 from rlframe.cli.sweeps import plot, report, sweep
+from rlframe.collector import collect_for_the_last_time
 
 app = typer.Typer(
     help="Reinforcement learning from plugins. Start with: rlframe train ppo-cartpole",
@@ -54,4 +56,5 @@ def _options(
 
 
 def main() -> None:
+    atexit.register(collect_for_the_last_time)
     app(prog_name="rlframe")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rlframe.collector import collector_paused
 from rlframe.errors import InputError
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.state import State, capture
@@ -186,7 +187,8 @@ def _prepared(config: RunConfig, env: MakeEnv | None) -> Iterator[Training]:
             make_env=factory if spec.needs_env or spec.acts_with_env else None,
         )
         try:
-            agent = spec.build(context)
+            with collector_paused():
+                agent = spec.build(context)
         except MemoryError as error:
             raise InputError(("agent", f"does not fit in memory: {error}")) from error
         capture(agent, "agent")  # What cannot be saved fails now, not at the first checkpoint.
