@@ -1,5 +1,13 @@
-"""Seconds from process start to exit, for quick commands and for short runs with and without the executor."""
+"""Seconds from process start to exit.
 
+    python tests/benchmarks/startup.py commands [--rounds 3]
+    python tests/benchmarks/startup.py runs [--rounds 3]
+
+`runs` trains for 5,000 steps through the command, through Python, eagerly, and in Stable-Baselines3 on one thread.
+"""
+
+import argparse
+import json
 import subprocess
 import sys
 import tempfile
@@ -7,21 +15,63 @@ import time
 from pathlib import Path
 from statistics import median
 
-SHORT = {"ppo": "env=CartPole-v1 agent=ppo steps=2048", "sac": "sac-pendulum steps=1100"}
-COMMANDS = ["--help", "list"] + [
-    f"train {run} eval.episodes=0 executor={executor}" for run in SHORT.values() for executor in ("auto", "eager")
+from throughput import WORKLOADS
+
+STEPS = 5000
+RUNS = ["ppo-cartpole", "a2c-cartpole", "trpo-pendulum", "dqn-cartpole", "ddpg-32-units", "sac-32-units"]
+COMMANDS = [
+    "--help",
+    "list",
+    "describe ppo",
+    "schema",
+    "solve env=Taxi-v4 gamma=0.99",
+    f"train q_learning-taxi steps={STEPS} out=table",
+    f"train ppo-cartpole steps={STEPS} out=deep",
+    f"resume deep steps={2 * STEPS}",
+    "evaluate deep",
+    "plot deep",
+    "export deep",
+    "new estimator mine",
+    "check estimator gae",
 ]
+RLFRAME = Path(sys.executable).with_name("rlframe")
 
 
-def seconds(command, folder):
-    began = time.perf_counter()
-    program = Path(sys.executable).with_name("rlframe")
-    subprocess.run([program, *command.split()], cwd=folder, check=True, capture_output=True)
-    return time.perf_counter() - began
+def medians(commands, rounds, config=None):
+    """Each round runs the commands in order, in a new folder."""
+    times = {label: [] for label in commands}
+    for _ in range(rounds):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "config.json").write_text(json.dumps(config))
+            for label, command in commands.items():
+                began = time.perf_counter()
+                subprocess.run(command, cwd=folder, check=True, capture_output=True)
+                times[label].append(time.perf_counter() - began)
+    return {label: median(seconds) for label, seconds in times.items()}
+
+
+def time_commands(rounds):
+    for label, seconds in medians({words: [RLFRAME, *words.split()] for words in COMMANDS}, rounds).items():
+        print(f"{seconds:6.2f} s  rlframe {label}")
+
+
+def time_runs(rounds):
+    for name in RUNS:
+        peer = f"import sys; sys.path.append({str(Path(__file__).resolve().parent)!r}); import throughput as t; "
+        peer += f"t.peer_model(t.WORKLOADS[{name!r}], 'cpu', 'sb3', 1).learn({STEPS})"
+        commands = {
+            "command": [RLFRAME, "train", "config.json"],
+            "Python": [sys.executable, "-c", "import rlframe; rlframe.train('config.json')"],
+            "eager": [RLFRAME, "train", "config.json", "executor=eager"],
+            "SB3": [sys.executable, "-c", peer],
+        }
+        times = medians(commands, rounds, WORKLOADS[name].config(STEPS))
+        print(f"{name:15}", ", ".join(f"{label} {seconds:.1f} s" for label, seconds in times.items()), flush=True)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        rounds = [[seconds(command, folder) for command in COMMANDS] for _ in range(3)]
-    for command, times in zip(COMMANDS, zip(*rounds, strict=True), strict=True):
-        print(f"{median(times):6.2f} s  rlframe {command}")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("what", choices=["commands", "runs"])
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    (time_commands if options.what == "commands" else time_runs)(options.rounds)

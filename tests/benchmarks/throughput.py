@@ -40,23 +40,24 @@ def ours(workload, device):
 
     end = workload.warmup + workload.steps
     with tempfile.TemporaryDirectory() as folder:
-        config = {"env": {"id": workload.env, "num_envs": workload.num_envs}, "agent": workload.agent, "steps": end}
-        config |= {"out": folder, "device": device, "eval": {"episodes": 0}}
-        config |= {"log_every": math.gcd(workload.warmup, workload.steps)}
-        rlframe.train(config, hooks=[Clock()], progress=False)
+        config = {"out": folder, "device": device, "log_every": math.gcd(workload.warmup, workload.steps)}
+        rlframe.train(workload.config(end) | config, hooks=[Clock()], progress=False)
     return workload.steps / (times[end] - times[workload.warmup])
 
 
-def peer(workload, device, package, threads):
+def peer_model(workload, device, package, threads):
     import torch
     from stable_baselines3.common.env_util import make_vec_env
 
     torch.set_num_threads(threads)
     env = make_vec_env(workload.env, workload.num_envs, seed=0)
-    model = peer_class(package, workload)(
+    return peer_class(package, workload)(
         workload.peer_policy, env, seed=0, device=device, **copy.deepcopy(workload.peer_options)
     )
-    model.learn(workload.warmup)
+
+
+def peer(workload, device, package, threads):
+    model = peer_model(workload, device, package, threads).learn(workload.warmup)
     began, before = time.perf_counter(), model.num_timesteps
     model.learn(workload.steps, reset_num_timesteps=False)
     return (model.num_timesteps - before) / (time.perf_counter() - began)

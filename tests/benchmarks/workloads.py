@@ -21,3 +21,7 @@ class Workload:
     """The wanted ratio to the faster peer."""
     peer_policy: str = "MlpPolicy"
     with_sbx: bool = True
+
+    def config(self, steps: int) -> dict[str, Any]:
+        env = {"id": self.env, "num_envs": self.num_envs}
+        return {"env": env, "agent": self.agent, "steps": steps, "eval": {"episodes": 0}}
