@@ -41,4 +41,4 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> str:
 
 
 def missing_extra(extra: str) -> str:
-    return f"the {extra} extra is not installed; in the rlframe checkout run: pip install '.[{extra}]'"
+    return f"the {extra} extra is not installed; in the rlframe checkout run: pip install -e '.[{extra}]'"

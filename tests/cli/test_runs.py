@@ -69,7 +69,7 @@ def test_a_missing_extra_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "Box2D", None)
     result = cli("train", "env=LunarLander-v3", "agent=ppo")
     assert result.exit_code == 2
-    assert "pip install '.[box2d]'" in result.stderr
+    assert "pip install -e '.[box2d]'" in result.stderr
 
 
 def test_a_folder_that_holds_a_run_is_not_touched():
