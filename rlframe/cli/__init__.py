@@ -7,6 +7,7 @@ import typer
 
 from rlframe.cli.authoring import check, new
 from rlframe.cli.catalog import describe, list_plugins, reference, schema
+from rlframe.cli.keys import TakesKeys
 from rlframe.cli.lab import lab
 from rlframe.cli.runs import evaluate, export, resume, train
 from rlframe.cli.solve import solve
@@ -37,7 +38,7 @@ for command in (
     schema,
     reference,
 ):
-    app.command()(command)
+    app.command(cls=TakesKeys if command in (train, resume, sweep, solve, lab, check) else None)(command)
 app.command("list")(list_plugins)
 
 
