@@ -55,7 +55,8 @@ def split_arguments(arguments: list[str] | None) -> tuple[str | None, list[str]]
 
 def show(result: dict[str, Any], text: str, *, as_json: bool) -> None:
     """Print a command's result. JSON has no infinity, so it becomes null."""
-    print(json.dumps(_finite(result)) if as_json else text)
+    encoding = sys.stdout.encoding or "utf-8"  # Not every terminal has arrows and Greek letters.
+    print(json.dumps(_finite(result)) if as_json else text.encode(encoding, "replace").decode(encoding))
 
 
 def _finite(value: Any) -> Any:

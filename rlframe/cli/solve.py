@@ -1,6 +1,5 @@
 """The command that solves a known model."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -31,8 +30,7 @@ def solve(
         if files := {key: path for key, path in (("out", out), ("plot", plot)) if path is not None}:
             config = config.updated(files)
         solved = solve_config(config)
-    encoding = sys.stdout.encoding or "utf-8"  # Not every terminal has arrows.
-    show(solved.summary(), describe_solution(solved).encode(encoding, "replace").decode(encoding), as_json=json)
+    show(solved.summary(), describe_solution(solved), as_json=json)
     with command(None):
         solved.write_files()
         solved.require_convergence()

@@ -2,7 +2,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from rlframe.cli import app
 from runs import cli
 
 
@@ -39,3 +41,8 @@ def test_a_right_word_in_the_wrong_place_is_shown_its_place(command, advice):
 
 def test_the_version():
     assert cli("--version").stdout == f"rlframe {version('rlframe')}\n"
+
+
+def test_output_survives_a_stream_that_lacks_greek_letters():
+    result = CliRunner(charset="cp1252").invoke(app, ["describe", "estimator", "gae"], catch_exceptions=False)
+    assert "the ?-return" in result.stdout
