@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from rlframe.errors import RunError
 from rlframe.interfaces.records import Array, Rollout
 from rlframe.kernels import kernel
 from rlframe.wiring.component import Component
@@ -28,10 +29,12 @@ class Estimator(Component):
 
     def checked_estimate(self, rollout: Rollout, gamma: float) -> tuple[Array, Array]:
         """``estimate``, for callers that take any plugin: a wrong shape would broadcast into nonsense."""
-        advantage, target = map(np.asarray, self.estimate(rollout, gamma))
-        if not advantage.shape == target.shape == rollout.reward.shape:
-            raise ValueError(f"{type(self).__name__} should return two arrays of the shape {rollout.reward.shape}")
-        return advantage, target
+        result, shape = self.estimate(rollout, gamma), rollout.reward.shape
+        parts = list(map(np.asarray, result)) if np.iterable(result) else []
+        if [part.shape for part in parts] != [shape, shape]:
+            wanted = f"(advantage, target), two arrays of the shape {list(shape)}"
+            raise RunError(f"{type(self).__name__}.estimate should return {wanted}; `rlframe check` says more")
+        return parts[0], parts[1]
 
 
 def discounted_sum(terms: Array, decay: Array) -> Array:

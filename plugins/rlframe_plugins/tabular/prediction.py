@@ -157,7 +157,7 @@ class PredictionAgent(Agent):
         elif "ratio" in held:
             _multiply_ahead(held["ratio"], left, self.reach, weight)
         rollout = Rollout(**{name: column[:, None] for name, column in columns.items()})
-        target = np.ascontiguousarray(spec.estimator.estimate(rollout, spec.gamma)[1][:, 0], np.float64)
+        target = np.ascontiguousarray(spec.estimator.checked_estimate(rollout, spec.gamma)[1][:, 0], np.float64)
         if spec.importance == "ordinary":
             target, weight = weight * target, np.ones(len(env))
         if spec.first_visit:
@@ -205,7 +205,7 @@ def _targets(estimator: Estimator, gamma: float, reward: Array, log_ratio: Array
     rollout = Rollout(
         reward=reward, value=zero, next_value=zero, terminated=last, truncated=zero > 0, log_ratio=log_ratio
     )
-    return estimator.estimate(rollout, gamma)[1]
+    return estimator.checked_estimate(rollout, gamma)[1]
 
 
 def _reach(estimator: Estimator, gamma: float) -> int:

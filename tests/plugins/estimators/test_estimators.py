@@ -133,3 +133,17 @@ def test_a_short_window_bootstraps_with_its_own_discount():
 def test_nonsense_is_refused_by_its_key(name, key, value):
     with pytest.raises(InputError, match=f"^{key}: "):
         rlframe.build("estimator", {"name": name, key: value})
+
+
+@pytest.mark.parametrize("result", [lambda reward: reward, lambda reward: None, lambda reward: (reward, reward[:, 0])])
+def test_a_result_that_is_no_pair_of_arrays_is_explained(result):
+    @rlframe.register
+    class Lone(rlframe.Estimator):
+        def estimate(self, rollout, gamma):
+            return result(rollout.reward)
+
+    message = r"Lone.estimate should return \(advantage, target\)"
+    with pytest.raises(rlframe.RunError, match=message):
+        Lone().checked_estimate(column([1, 2, 3]), 0.9)
+    with pytest.raises(rlframe.RunError, match=message):
+        rlframe.train({"env": "FrozenLake-v1", "agent": {"name": "prediction", "estimator": "lone"}})
