@@ -14,8 +14,9 @@ class NStep(Estimator):
     n: int = option(5, "The rewards before the critic takes over: 1 is TD.", ge=1)
 
     def estimate(self, rollout: Rollout, gamma: float) -> tuple[Array, Array]:
-        continues = rollout.continues[:-1]
+        continues = rollout.continues
+        longest = np.diff(np.flatnonzero(~continues.T), prepend=-1).max(initial=0)
         target = rollout.reward + gamma * rollout.bootstrap
-        for _ in range(min(self.n, len(target)) - 1):  # Each pass makes every window one step longer.
-            np.copyto(target[:-1], rollout.reward[:-1] + gamma * target[1:], where=continues)
+        for _ in range(min(self.n, longest) - 1):  # Each pass makes every window one step longer.
+            np.copyto(target[:-1], rollout.reward[:-1] + gamma * target[1:], where=continues[:-1])
         return target - rollout.value, target

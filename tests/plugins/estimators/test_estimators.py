@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -147,3 +148,10 @@ def test_a_result_that_is_no_pair_of_arrays_is_explained(result):
         Lone().checked_estimate(column([1, 2, 3]), 0.9)
     with pytest.raises(rlframe.RunError, match=message):
         rlframe.train({"env": "FrozenLake-v1", "agent": {"name": "prediction", "estimator": "lone"}})
+
+
+def test_a_huge_n_takes_no_more_passes_than_the_longest_episode_has_steps(monkeypatch):
+    rollout, copy = column(np.ones(300), terminated=np.arange(300) % 5 == 4), Mock(wraps=np.copyto)
+    monkeypatch.setattr(np, "copyto", copy)
+    assert estimate(rollout, 1, "n_step", n=10**6)[1, :, 0].tolist() == [5, 4, 3, 2, 1] * 60
+    assert copy.call_count == 4
