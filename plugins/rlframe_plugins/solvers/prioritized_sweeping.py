@@ -1,7 +1,7 @@
 import numpy as np
 
 from rlframe import Array, kernel
-from rlframe.mdp import Backup, FiniteMDP, IterativeSolver, Step, Tables, best_action, follow, tables
+from rlframe.mdp import Backup, FiniteMDP, IterativeSolver, Step, Tables, best_action, tables
 
 
 class PrioritizedSweeping(IterativeSolver):
@@ -13,18 +13,25 @@ class PrioritizedSweeping(IterativeSolver):
     """
 
     def stepper(self, mdp: FiniteMDP, gamma: float) -> Step:
-        influence = follow(mdp, mdp.allowed.argmax(axis=1))[0]
-        for action in range(1, mdp.num_actions):
-            policy = np.where(mdp.allowed[:, action], action, mdp.allowed.argmax(axis=1))
-            influence = influence.maximum(follow(mdp, policy)[0])
-        predecessors = influence.tocsc()
+        predecessors = influences(mdp)
 
         def step(backed: Backup) -> Array:
             v = backed.v.copy()
-            _sweep(tables(mdp), gamma, v, predecessors.indptr, predecessors.indices, predecessors.data)
+            _sweep(tables(mdp), gamma, v, *predecessors)
             return v
 
         return step
+
+
+def influences(mdp: FiniteMDP) -> tuple[Array, Array, Array]:
+    """For each state s, where its list begins; and in the lists, each predecessor p and max_a P(s|p,a)."""
+    arrivals = mdp.transitions.tocsc()
+    arrivals.sum_duplicates()
+    state = arrivals.indices // mdp.num_actions
+    successor = np.repeat(np.arange(mdp.num_states), np.diff(arrivals.indptr))
+    first = np.flatnonzero(np.diff(state, prepend=-1) | np.diff(successor, prepend=-1))
+    weight = np.maximum.reduceat(arrivals.data * mdp.allowed.ravel()[arrivals.indices], first)
+    return first.searchsorted(arrivals.indptr), state[first], weight
 
 
 @kernel

@@ -10,6 +10,7 @@ from models import exact_optimum, quantecon_model, random_arrays, slippery_grid_
 from rlframe import FiniteMDP, InputError, solve
 from rlframe.mdp import evaluate_policy, follow, reachable, state_occupancy, sweeps
 from rlframe_plugins.solvers import modified_policy_iteration
+from rlframe_plugins.solvers.prioritized_sweeping import influences
 
 SOLVERS = [
     "value_iteration",
@@ -228,3 +229,15 @@ def test_the_default_solver_converges_even_if_krylov_steps_do_nothing(monkeypatc
 def test_bad_settings_are_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         solve(textbook("Forest"), **arguments)
+
+
+def test_a_predecessor_weighs_as_much_as_its_likeliest_allowed_way_there():
+    rng = np.random.default_rng(0)
+    transitions = rng.dirichlet(np.ones(9), (9, 4)) * (rng.random((9, 4, 9)) < 0.2) + np.eye(9)[0]
+    transitions[..., 4] = 0  # A state that nothing leads to.
+    transitions /= transitions.sum(axis=2, keepdims=True)
+    allowed = np.arange(4) != rng.integers(4, size=(9, 1))
+    begins, predecessor, weight = influences(FiniteMDP(transitions, np.zeros(9), allowed=allowed))
+    found = np.zeros((9, 9))
+    np.add.at(found, (predecessor, np.repeat(np.arange(9), np.diff(begins))), weight)
+    assert found == pytest.approx((transitions * allowed[..., None]).max(axis=1))
