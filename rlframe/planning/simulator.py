@@ -80,7 +80,9 @@ class Simulator(Model):
         context, env, space = self.context, self.env, self.context.observations.space
         env.np_random, before = rng, rng.bit_generator.state
         results = []
-        for row, ready in zip(state, context.actions.decode(action), strict=True):
+        # A copy in the env's own type, since the env may keep it and step in place.
+        raw = state.astype(space.dtype if isinstance(space, spaces.Box) else state.dtype)
+        for row, ready in zip(raw, context.actions.decode(action), strict=True):
             self._set(row.reshape(space.shape) if isinstance(space, spaces.Box) else spaces.unflatten(space, row))
             results.append(self._read(env.step(ready)))
         if self.draws == 1 and rng.bit_generator.state != before:
@@ -90,7 +92,7 @@ class Simulator(Model):
     def _read(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
         """Copies at once, since an env may write each step into the same arrays."""
         obs, reward, terminated, _, info = result
-        mask = np.array(info["action_mask"], bool) if self.context.masked else None
+        mask = np.array(info.get("action_mask", [True] * self.context.actions.n), bool) if self.context.masked else None
         return self.context.observations.encode([obs])[0], reward, terminated, mask
 
     def _prove(self, real: Env) -> None:

@@ -93,3 +93,35 @@ def test_a_random_simulator_draws_each_row_anew_from_the_given_generator():
 def test_a_simulator_that_would_lose_its_state_is_refused(env, reason):
     with pytest.raises(InputError, match=reason):
         exact(env)
+
+
+class Board(gymnasium.Env):
+    """Keeps the array that it is given, indexes by it, and offers no mask once the episode is over."""
+
+    observation_space, action_space = spaces.Box(0, 4, (1,), np.int64), spaces.Discrete(2)
+    prizes = (0, 0, 0, 1, 2)
+
+    def __init__(self, last_info):
+        self.last_info = last_info
+
+    def set_observation(self, obs):
+        self.cell = obs
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = np.zeros(1, np.int64)
+        return self.cell, {"action_mask": [1, 1]}
+
+    def step(self, action):
+        self.cell += 1 + action
+        over = self.cell[0] >= 3
+        return self.cell, self.prizes[self.cell[0]], over, False, self.last_info if over else {"action_mask": [1, 1]}
+
+
+@pytest.mark.parametrize("last_info", [{"action_mask": [1, 1]}, {}])
+def test_a_simulator_takes_what_training_takes_and_gets_raw_observations_of_its_own(last_info):
+    model, state = exact(lambda: Board(last_info))[0], np.array([[0], [2]], np.float32)
+    outcome = model.step(state, np.array([0, 1]), np.random.default_rng(0))
+    assert (outcome.state.tolist(), outcome.reward.tolist()) == ([[1], [4]], [0, 2])
+    assert outcome.mask.all()
+    assert state.tolist() == [[0], [2]]
