@@ -18,14 +18,17 @@ class GivenPolicy(Stateful):
     """From "uniform", an action for each state, rows of probabilities, or the path of a run.
 
     ``table`` is [S,A], or [1,A] for all states. A run's policy is put into it where the states are finite.
+    Where a mask forbids the table's action, that policy is asked again, and ``second`` [S] keeps its answer.
     """
 
-    transient = ("actor",)
+    transient = ("actor", "source")
 
     def __init__(self, given: Given, context: Context) -> None:
         states, actions = context.observations.states, context.actions.n
         self.table = np.full((1, actions), 1 / actions)
         self.actor: Policy | None = None
+        self.source: Policy | None = None
+        self.second = np.zeros(0, np.int64)
         if not isinstance(given, str):
             self.table = _table(given, states, actions)
         elif given != "uniform" and not states:
@@ -35,8 +38,9 @@ class GivenPolicy(Stateful):
                 raise InputError(f"a table takes at most {MAX_ENTRIES:,} entries, not {states * actions:,}")
             actor = _trained(given, context)
             blocks = np.array_split(np.arange(states), -(-states // 256))
-            chosen = [actor.agent.act(actor.context.observations.encode_index(some), explore=False) for some in blocks]
-            self.table = _one_hot(np.concatenate(chosen), actions)
+            self.table = _one_hot(np.concatenate([_choices(actor, some) for some in blocks]), actions)
+            if context.masked:
+                self.source, self.second = actor, np.full(states, -1)
 
     def __call__(self, obs: Array, allowed: Array | None) -> Array:
         """π(·|s) among the allowed actions, [n,A]; uniform where it gives none of them a chance."""
@@ -46,8 +50,16 @@ class GivenPolicy(Stateful):
         if allowed is None:
             return chances
         chances *= allowed
+        if len(self.second) and (blocked := ~chances.any(axis=1)).any():
+            state, mask = obs[blocked], allowed[blocked]
+            action = _choices(self.source, state, mask) if self.source else self.second[state]
+            self.second[state], chances[blocked] = action, _one_hot(action, mask.shape[1]) * mask
         chances = np.where(chances.any(axis=1, keepdims=True), chances, allowed)
         return np.asarray(chances / np.maximum(chances.sum(axis=1, keepdims=True), np.finfo(float).tiny))
+
+
+def _choices(actor: Policy, states: Array, mask: Array | None = None) -> Array:
+    return actor.agent.act(actor.context.observations.encode_index(states), explore=False, mask=mask)
 
 
 def _one_hot(action: Array, actions: int) -> Array:

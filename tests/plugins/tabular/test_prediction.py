@@ -138,3 +138,29 @@ def test_a_policy_on_continuous_states_is_evaluated_on_features(features):
 def test_what_cannot_work_is_refused(options, message):
     with pytest.raises(rlframe.InputError, match=message):
         learner("prediction", **options)
+
+
+def test_a_trained_policy_takes_its_best_allowed_action():
+    @rlframe.register
+    class Highest(rlframe.AgentSpec):
+        def build(self, context):
+            return HighestAgent()
+
+    class HighestAgent(rlframe.Agent):
+        """Like a network, it remembers no mask."""
+
+        def act(self, obs, *, explore, mask=None):
+            return np.where(True if mask is None else mask, np.tile(np.arange(4), (len(obs), 1)), -1).argmax(axis=1)
+
+        def observe(self, transition):
+            pass
+
+    def env():
+        steps = [(0, action, 1, action, 1) for action in range(3)] + [(1, action, 1, 0, 1) for action in range(4)]
+        return ModelEnv(rlframe.FiniteMDP.from_dynamics(steps, start=0))
+
+    source = rlframe.train({"agent": "highest", "steps": 1}, env=env)
+    run = rlframe.train({"agent": prediction(policy=str(source.path), lr=None), "steps": 30}, env=env)
+    assert rlframe.load_policy(run).agent.weights[0] == 2
+    assert run.metrics[-1]["value_error"] == pytest.approx(0)
+    assert run.evaluation.returns == source.evaluation.returns == [2] * 10
