@@ -29,7 +29,7 @@ _TOKEN = re.compile(r"""(?<![^\s,:\[{])(?:"(?:[^"\\]|\\.)*"|'[^']*')|[][{},]""")
 def read_axes(grid: Overrides) -> list[Axis]:
     """From ``["agent.lr=1e-3,1e-4"]`` or ``{"agent.lr": [1e-3, 1e-4]}``, in order, since later keys lie on top."""
     if isinstance(grid, Mapping):
-        axes = [(key, _listed(values)) for key, values in grid.items()]
+        axes = [(key, _listed(key, values)) for key, values in grid.items()]
     else:
         axes = [_parsed(text) for text in ([grid] if isinstance(grid, str) else grid)]
     keys = [key for key, _ in axes]
@@ -43,9 +43,10 @@ def read_axes(grid: Overrides) -> list[Axis]:
     return axes
 
 
-def _listed(values: Any) -> list[Any]:
+def _listed(key: str, values: Any) -> list[Any]:
     several = isinstance(values, Sequence | np.ndarray) and not isinstance(values, str)
-    return list(plain(list(itertools.islice(values, MAX_RUNS + 1)) if several else [values]))
+    refuse_too_many(len(values) if several else 1)
+    return [plain(value, key) for value in (values if several else [values])]
 
 
 def _parsed(override: str) -> Axis:

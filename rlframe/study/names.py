@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from rlframe.wiring.arguments import untagged
+
 
 def printable(text: str) -> str:
     """Control characters are spelt out, so that a terminal does not act on them."""
@@ -15,12 +19,16 @@ def shortened(text: str, width: int) -> str:
 
 def written(value: Any) -> str:
     """A value as an override would give it; a plugin with options as ``gae(lam=0.9)``."""
+    value = untagged(value)
     if isinstance(value, Mapping):
         options = ", ".join(f"{key}={written(item)}" for key, item in value.items() if key != "name")
         name = written(value["name"]) if "name" in value else ""
         return printable(f"{name}({options})" if options or not name else name)
-    if isinstance(value, list):
-        return f"[{','.join(map(written, value))}]"
+    if isinstance(value, np.ndarray):
+        return written(value.tolist())
+    if isinstance(value, list | tuple):
+        items = ",".join(map(written, value))
+        return f"[{items}]" if isinstance(value, list) else f"({items})"
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else printable(str(value))
 
 

@@ -120,8 +120,11 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def plain(value: Any) -> Any:
-    """A copy made of dicts, lists and Python scalars, whatever containers and NumPy types came in."""
+def plain(value: Any, key: str = "") -> Any:
+    """A copy made of dicts, lists and Python scalars, whatever containers and NumPy types came in.
+
+    ``key`` is the value's place in a config, where it is not the whole.
+    """
     size = count = 0
 
     def copy(value: Any, path: tuple[str, ...]) -> Any:
@@ -154,7 +157,7 @@ def plain(value: Any) -> Any:
         hint = "; pass an env that is made in code as env=factory" if path[:1] == ("env",) else ""
         raise InputError((".".join(path), f"a {type(value).__name__} cannot be stored in a config{hint}"))
 
-    return copy(value, ())
+    return copy(value, tuple(key.split(".")) if key else ())
 
 
 def _is_argument(path: tuple[str, ...]) -> bool:

@@ -5,6 +5,8 @@ import pytest
 
 from rlframe import InputError
 from rlframe.study.grid import expand, read_axes
+from rlframe.study.names import label
+from rlframe.wiring.arguments import untagged
 from runs import cli
 
 
@@ -76,3 +78,17 @@ def test_a_bad_sweep_is_refused_and_leaves_nothing(arguments, message):
     result = cli("sweep", "ppo-cartpole", *arguments)
     assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        {"env.kwargs.goal": [(0, 0), (3, 3)]},
+        {"env.kwargs": [{"goal": (0, 0)}, {"goal": (3, 3)}]},
+        {"env": [{"kwargs": {"goal": (0, 0)}}, {"kwargs": {"goal": (3, 3)}}]},
+    ],
+)
+def test_an_env_gets_swept_arguments_as_they_were_given(grid):
+    points = expand("ppo-cartpole", read_axes(grid), 1, {})
+    assert [untagged(point.configs[0].env.kwargs) for point in points] == [{"goal": (0, 0)}, {"goal": (3, 3)}]
+    assert "goal=(3,3)" in label(points[1].overrides)
