@@ -25,6 +25,10 @@ def tagged(value: Any) -> Any:
     return value
 
 
+def is_tagged(value: Mapping[Any, Any]) -> bool:
+    return not {"$tuple", "$array", "$dtype", "$path", "$items"}.isdisjoint(value)
+
+
 def untagged(value: Any) -> Any:
     """A new copy, with every tag turned back into its value."""
     match value:

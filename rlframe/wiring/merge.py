@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rlframe.wiring.arguments import is_tagged
 from rlframe.wiring.registry import canonical
 
 
@@ -32,6 +33,6 @@ def merge(base: Any, over: Any, key: str = "") -> Any:
 
 def _merge_plain(base: Any, over: Any) -> Any:
     """An env's kwargs are its own: no key in them is a slot or a shorthand."""
-    if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
+    if not (isinstance(base, Mapping) and isinstance(over, Mapping)) or is_tagged(base) or is_tagged(over):
         return over
     return {**base, **{name: _merge_plain(base.get(name), value) for name, value in over.items()}}

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 from rlframe import InputError, NetworkSpec, RunConfig, Spec, option
+from rlframe.wiring.arguments import untagged
 from rlframe.wiring.config import load_config
 from rlframe.wiring.documents import write_document
 from rlframe.wiring.presets import presets
@@ -265,3 +266,11 @@ def test_schedules(schedule, halfway, last):
     lr = load(f"agent.lr={schedule}").agent.lr
     assert math.isclose(lr.at(500, 1000), halfway)
     assert math.isclose(lr.at(1000, 1000), last)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [((1, 2), {"x": 3}), ({1: 2}, {"x": 3}), ({1: 2}, {3: 4}), ((1, 2), Path("a"))]
+)
+def test_an_argument_that_yaml_has_no_form_for_is_replaced_whole(old, new):
+    config = load(("env.kwargs.goal", new), source=BASE | {"env": {"id": "CartPole-v1", "kwargs": {"goal": old}}})
+    assert untagged(config.env.kwargs) == {"goal": new}
