@@ -1,6 +1,7 @@
 """The sweep folder: its plan, and how each of its runs ended."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,15 +16,16 @@ from rlframe.run.files import write_text, writing
 from rlframe.run.folder import RunFolder
 
 RESULT, ERROR = "result.json", "error.txt"
+_FOLDER = r"^\w[\w.-]*$"
 
 
 class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True, ser_json_inf_nan="constants")
 
 
 class PlannedVariant(_Record):
     overrides: dict[str, Any]
-    folder: str = Field(pattern=r"^\w[\w.-]*$")
+    folder: str = Field(pattern=_FOLDER)
     seeds: list[int] = Field(min_length=1)
     env: str
     agent: str
@@ -52,6 +54,16 @@ class SweepFolder:
 
     def run(self, variant: PlannedVariant, seed: int) -> Path:
         return self.path / variant.folder / f"seed-{seed}"
+
+    def continuing(self, plan: Plan) -> Plan:
+        """The plan in the folders that its variants have already. A name ends in a digest, but begins with a label."""
+        names = {path.name for path in self.path.glob("*-*") if re.match(_FOLDER, path.name)}
+        by_digest = {name.rpartition("-")[2]: name for name in sorted(names)}
+        variants = []
+        for one in plan.variants:
+            name = one.folder if one.folder in names else by_digest.get(one.folder.rpartition("-")[2], one.folder)
+            variants.append(one.model_copy(update={"folder": name}))
+        return plan.model_copy(update={"variants": variants})
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -97,6 +97,7 @@ def sweep(
     plugins = {Path(source).name: digest(content.hex()) for source, content in codes[0].plugins if content}
     plan = Plan(variants=[_planned(point, settings.threshold) for point in points], plugins=plugins)
     folder = SweepFolder(out or points[0].configs[0].out or _default_folder(plan))
+    plan = folder.continuing(plan)
     runs = [
         _Run(point, one, code, folder.run(variant, one.seed))
         for point, code, variant in zip(points, codes, plan.variants, strict=True)

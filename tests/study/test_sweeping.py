@@ -116,3 +116,14 @@ def test_an_edited_plugin_file_is_pointed_out(caplog):
         add_plugin("mine.py")
         inline_sweep(seeds=1)
         assert ("mine.py has changed" in caplog.text) == bool(text)
+
+
+def test_a_finished_variant_is_found_again_under_another_label():
+    alone = inline_sweep({"agent.gamma": 0.9}, out="sweep")
+    assert inline_sweep(GRID, out="sweep").variants[1].runs[0].path == alone.runs[0].path
+    assert Inline.tasks.count("train") == 2
+
+
+def test_an_infinite_value_keeps_its_name():
+    sweep = inline_sweep(["env.kwargs.at=1000,.inf"], seeds=1)
+    assert [variant.label for variant in sweep.variants] == ["at=1000", "at=inf"]
