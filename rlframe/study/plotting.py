@@ -43,6 +43,7 @@ def plot(
 
     ``smooth`` averages that many rows of each run, up to the present one. ``out`` is a PNG, PDF or SVG file.
     """
+    lines = _lines([Path(run).expanduser().absolute() for run in runs])
     path = None if out is None else Path(out).expanduser()
     if path and (path.suffix.lower() not in FORMATS or not path.parent.is_dir()):
         raise InputError(("out", f"{path} should end in {' or '.join(FORMATS)}, in a folder that exists"))
@@ -50,7 +51,6 @@ def plot(
         raise InputError(("x", unknown("axis", x, CLOCKS)))
     if smooth < 1:
         raise InputError(("smooth", "should be at least 1"))
-    lines = _lines([Path(run).expanduser().absolute() for run in runs])
     known = {name for line in lines for name in line.metrics}
     metrics = [metric] if isinstance(metric, str) else list(metric) or list(DEFAULT_METRICS)
     # A young run may not have logged a metric yet, but these are sure to come.

@@ -51,3 +51,7 @@ def test_the_command_draws_sweeps_and_runs_together():
 def test_bad_requests_are_refused(arguments, message):
     result = cli("plot", made_up({"a": [1.0]}).path, *arguments)
     assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+def test_a_misspelt_run_is_not_blamed_on_the_picture():
+    assert "nowhere holds no run" in cli("plot", "nowhere").stderr
