@@ -109,7 +109,8 @@ def _installed_hooks() -> tuple[object, ...]:
 
 def hooks(*extra: object) -> pluggy.HookRelay:
     """The hooks of every installed or added plugin, and of ``extra``."""
-    return hook_manager(*_installed_hooks(), *_added.values(), *extra).hook
+    plugins = {id(plugin): plugin for plugin in (*_installed_hooks(), *_added.values(), *extra)}
+    return hook_manager(*plugins.values()).hook
 
 
 @cache
@@ -226,7 +227,10 @@ def added_sources() -> list[str]:
 def _import_file(path: Path) -> ModuleType:
     # The file keeps its own name where that is free, so that `env=my_file:Id` finds it.
     taken = path.stem in sys.modules and path.stem not in _added
-    spec = importlib.util.spec_from_file_location(f"rlframe_local_{path.stem}" if taken else path.stem, path)
+    name = f"rlframe_local_{path.stem}" if taken else path.stem
+    while (other := Path(_sources.get(name, path))).is_file() and not other.samefile(path):
+        name += "_"  # Two packages' files may both be called plugin.py.
+    spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     assert spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import rlframe
+from rlframe.wiring import registry
 from runs import cli
 from sandbox import cli_json, forget_discovery, own_registry
 
@@ -142,3 +143,26 @@ def test_registering_again_replaces_the_class():
 def test_only_a_component_can_be_registered():
     with pytest.raises(rlframe.InputError, match="subclass Estimator"):
         rlframe.register(dict)
+
+
+HOOK = """
+import rlframe
+
+@rlframe.hookimpl
+def rlframe_run_start():
+    print("hook of {origin}")
+"""
+
+
+def test_two_plugin_files_may_share_a_name():
+    for folder in "a", "b":
+        Path(folder).mkdir()
+        Path(folder, "first.py").write_text(HOOK.format(origin=folder))
+    said = cli(*PLAN, "--plugin", "a/first.py", "--plugin", "b/first.py", "--plugin", "a/first.py").stderr
+    assert (said.count("hook of a"), said.count("hook of b")) == (1, 1)
+    assert registry.added_sources() == [str(Path(folder, "first.py").absolute()) for folder in "ab"]
+
+
+def test_an_installed_hook_plugin_may_be_named_again():
+    install("first", HOOK, target="", group="rlframe")
+    assert cli(*PLAN, "--plugin", "first").stderr.count("hook of first") == 1
