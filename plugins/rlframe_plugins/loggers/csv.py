@@ -1,7 +1,7 @@
 import os
 from pathlib import Path
 
-from rlframe import Evaluation, LoggerSpec, Training, hookimpl
+from rlframe import Evaluation, InputError, LoggerSpec, Training, hookimpl
 
 HEADER = "step,episode,return,length\n"
 
@@ -31,8 +31,12 @@ class EpisodeTable:
         _write(self.path, "a", [f"{training.step},{index},{total},{length}\n" for index, (total, length) in episodes])
 
     def _keep_before(self, step: int) -> None:
-        lines = self.path.read_text().splitlines(keepends=True)[1:] if self.path.exists() else []
-        kept = [line for line in lines if line.endswith("\n") and int(line.partition(",")[0]) < step]
+        try:
+            lines = self.path.read_text("utf-8").splitlines(keepends=True)[1:] if self.path.exists() else []
+            rows = [line for line in lines if line.endswith("\n") and line.strip()]
+            kept = [row for row in rows if int(row.partition(",")[0]) < step]
+        except ValueError as error:
+            raise InputError(f"{self.path} is not a table of episodes ({error}); restore it or move it away") from None
         partial = self.path.with_name(f".tmp-{self.path.name}")
         _write(partial, "w", [HEADER, *kept])
         partial.replace(self.path)

@@ -32,3 +32,16 @@ def test_tensorboard_shows_each_row_once_after_a_crash(resumed):
     assert [event.step for event in shown] == [row["step"] for row in resumed.metrics]
     values = [make_ndarray(event.tensor_proto).item() for event in shown]
     assert values == pytest.approx([row["return"] for row in resumed.metrics])
+
+
+def test_a_table_that_an_editor_saved_is_continued_or_refused_but_never_lost():
+    run = rlframe.train(WALK | {"loggers": ["csv"]})
+    path = run.path / "evaluations.csv"
+    text = path.read_text()
+    path.write_text(text.replace(",", ";"))
+    with pytest.raises(rlframe.InputError, match=r"evaluations\.csv is not a table"):
+        rlframe.resume(run, steps=300)
+    assert path.read_text() == text.replace(",", ";")
+    path.write_text(text + "\n", "utf-8-sig", newline="\r\n")
+    rlframe.resume(run, steps=300)
+    assert path.read_text().startswith(text + "300,0,")
