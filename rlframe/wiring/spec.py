@@ -41,6 +41,11 @@ class Spec(BaseModel):
         """Every value, defaults included, as plain data that gives this spec again."""
         return self.model_dump(mode="json")
 
+    @classmethod
+    def from_config(cls, value: Any) -> Self:
+        """The spec with these settings, or one InputError that lists every mistake by its path."""
+        return validate(cls, value)
+
     @model_validator(mode="wrap")
     @classmethod
     def _over_defaults(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:

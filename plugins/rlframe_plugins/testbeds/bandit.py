@@ -123,5 +123,5 @@ class TestbedVectorEnv(_Saved, VectorEnv[Array, Array, Array]):
 def make(
     num_envs: int | None = None, max_episode_steps: int | None = None, render_mode: None = None, **settings: Any
 ) -> TestbedEnv | TestbedVectorEnv:
-    spec = Testbed.model_validate(settings)
+    spec = Testbed.from_config(settings)
     return TestbedEnv(spec) if num_envs is None else TestbedVectorEnv(spec, num_envs)

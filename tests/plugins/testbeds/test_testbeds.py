@@ -95,3 +95,9 @@ def test_going_left_costs_a_tenth_on_average_with_noise_of_variance_one():
     mdp = gym.make("rlframe/MaximizationBias-v0").unwrapped.model
     assert rlframe.solve(mdp, gamma=1).q[0, :2] == pytest.approx([-0.1, 0])
     assert mdp.outcomes[1][2:258].var() == pytest.approx(1)
+
+
+def test_a_misspelt_setting_is_refused_in_one_line():
+    with pytest.raises(rlframe.InputError) as raised:
+        rlframe.train({"env": {"id": "rlframe/Testbed-v0", "kwargs": {"arm": 3}}, "agent": "ucb"})
+    assert str(raised.value) == "env.arm: unknown key 'arm'; did you mean 'arms'?"
