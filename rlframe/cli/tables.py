@@ -1,12 +1,12 @@
 """A solution as text."""
 
-from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context
 
 import numpy as np
 
 from rlframe.cli.solving import Solved
 from rlframe.mdp import shown_solution
+from rlframe.study.columns import aligned
 
 MAX_SIDE = 25
 MAX_LISTED = 20
@@ -34,7 +34,7 @@ def _grids(solved: Solved, rows: int, columns: int) -> list[str]:
     values = [marks.get(s, "-" if np.isnan(v[s]) else f"{v[s]:z.{decimals}f}") for s in range(len(policy))]
     actions = [marks.get(s, "-" if action < 0 else solved.layout.action(action)) for s, action in enumerate(policy)]
     return [
-        f"{name}\n" + _aligned([texts[first : first + columns] for first in range(0, rows * columns, columns)])
+        f"{name}\n" + aligned([texts[at : at + columns] for at in range(0, rows * columns, columns)], ">" * columns)
         for name, texts in (("value", values), ("policy", actions))
     ]
 
@@ -45,9 +45,4 @@ def _listing(solved: Solved) -> list[str]:
     listed = known if len(known) <= 2 * MAX_LISTED else known[:MAX_LISTED]
     rows = [(layout.state(s), f"{v[s]:z.6f}", "-" if policy[s] < 0 else layout.action(policy[s])) for s in listed]
     rest = f"\n... and {len(v) - len(listed):,} more states; --out FILE.npz saves all" if len(listed) < len(v) else ""
-    return [_aligned([("state", "value", "action"), *rows]) + rest]
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+    return [aligned([("state", "value", "action"), *rows], ">>>") + rest]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rlframe.interfaces.estimator import Estimator
+from rlframe.study.columns import aligned
 from rlframe.study.estimator_lab import Errors, LabResult, Measurement
 
 if TYPE_CHECKING:
@@ -31,15 +32,13 @@ def lab_table(result: LabResult) -> str:
     rows = [["critic", "estimator", *(head for name in QUANTITIES for head in (f"{name} bias", "variance", "mse"))]]
     for one in result.measurements:
         rows.append([one.critic, label(one.estimator), *_cells(one.advantage), *_cells(one.gradient)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    aligned = [zip(row, "<<>>>>>>", widths, strict=True) for row in rows]
     return "\n".join(
         [
             f"{result.episodes:,} episodes at gamma {result.settings.gamma:g}. Exact return "
             f"{result.expected_return:.6g}, length of the exact gradient {np.linalg.norm(result.gradient):.3g}.",
             f"The wrong critic is off by {result.critic_error:.3g}. A bias of <x is too small to tell from noise.",
             "",
-            *("  ".join(f"{cell:{side}{width}}" for cell, side, width in row) for row in aligned),
+            aligned(rows, "<<>>>>>>"),
         ]
     )
 

@@ -29,9 +29,7 @@ class Curve(NamedTuple):
 
 def interquartile_mean(scores: Sequence[float] | Array) -> Estimate:
     """The mean of the middle half along the last axis, which holds the seeds."""
-    from scipy.stats import trim_mean
-
-    return _bootstrap(lambda sample, axis: trim_mean(sample, 0.25, axis=axis), np.asarray(scores, float))
+    return _bootstrap(_middle_mean, np.asarray(scores, float))
 
 
 def chance_to_beat(one: Sequence[float], other: Sequence[float]) -> Estimate:
@@ -92,7 +90,7 @@ def band(series: Sequence[tuple[Array, Array]], points: int) -> Curve:
 
 
 def _middle_mean(sample: Array, axis: int) -> Any:
-    """``trim_mean`` at a third of its cost, which counts when every point of a curve is resampled."""
+    """SciPy's ``trim_mean`` at a third of its cost, which counts when every point of a curve is resampled."""
     ordered = np.array(np.moveaxis(sample, axis, -1), order="C")
     ordered.sort()
     count = ordered.shape[-1]

@@ -8,6 +8,7 @@ import io
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from rlframe.study.columns import aligned
 from rlframe.study.names import printable, written
 from rlframe.study.results import LEADERS, Comparison, Sweep, SweepRun, Variant
 from rlframe.study.statistics import CONFIDENCE, MIN_SEEDS
@@ -107,10 +108,7 @@ def terminal_table(sweep: Sweep) -> str:
 
 
 def _aligned(table: Table) -> str:
-    rows = [table.header, *table.rows] if table.rows else []
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    cells = (zip(row, table.align, widths, strict=True) for row in rows)
-    return "\n".join("  ".join(f"{cell:{side}{width}}" for cell, side, width in row).rstrip() for row in cells)
+    return aligned([table.header, *table.rows], table.align) if table.rows else ""
 
 
 def _variant_record(variant: Variant) -> dict[str, Any]:
