@@ -16,6 +16,7 @@ from pydantic import ValidationInfo, field_validator, model_validator
 from rlframe.errors import InputError, RunError
 from rlframe.interfaces.solver import Solution, Solver
 from rlframe.mdp import DEFAULT_SOLVER, POMDP, FiniteMDP, Layout, load_model, model_of, solve
+from rlframe.paths import user_path
 from rlframe.run.config import EnvConfig
 from rlframe.run.factory import EnvFactory
 from rlframe.run.files import atomic
@@ -37,7 +38,7 @@ class ModelConfig(Spec):
     def _can_be_written(cls, path: str | None, info: ValidationInfo) -> str | None:
         if path is None:
             return None
-        file, suffixes = Path(path).expanduser(), _SUFFIXES[str(info.field_name)]
+        file, suffixes = user_path(path), _SUFFIXES[str(info.field_name)]
         if file.suffix.lower() not in suffixes or os.path.isdir(file):  # noqa: PTH112 - is_dir raises on long text.
             raise ValueError(f"should be a file that ends in {' or '.join(suffixes)}, not {path!r:.80}")
         if not os.path.isdir(file.parent):  # noqa: PTH112
@@ -58,7 +59,7 @@ class SolveConfig(ModelConfig):
 
     @model_validator(mode="after")
     def _keeps_the_model(self) -> Self:
-        if self.mdp and self.out and Path(self.mdp).expanduser().resolve() == Path(self.out).resolve():
+        if self.mdp and self.out and user_path(self.mdp).resolve() == Path(self.out).resolve():
             raise InputError(("out", "would overwrite the model"))
         return self
 

@@ -10,6 +10,7 @@ import typer
 import rlframe
 from rlframe.cli.common import Json, Plugins, command, show, split_arguments
 from rlframe.cli.runs import Quiet
+from rlframe.paths import user_path
 
 ConfigAndGrid = Annotated[list[str] | None, typer.Argument(metavar="[CONFIG] [KEY=A,B,C]...", show_default=False)]
 Threshold = Annotated[
@@ -80,7 +81,7 @@ def plot(
 ) -> None:
     """Draw metrics of runs or sweeps, also while they run."""
     metrics = [name for names in metric or () for name in names.split(",")]
-    path = Path(out or Path(runs[0], "plot.png")).expanduser().absolute()
+    path = user_path(out or Path(runs[0], "plot.png")).absolute()
     with command(plugin):
         rlframe.plot(*runs, metric=metrics, x=x, smooth=smooth, out=path)
     show({"file": str(path)}, f"wrote {path}", as_json=json)

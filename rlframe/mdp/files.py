@@ -14,6 +14,7 @@ from rlframe.interfaces.records import Array
 from rlframe.mdp import checks
 from rlframe.mdp.model import FiniteMDP, PerOutcome
 from rlframe.mdp.pomdp import POMDP
+from rlframe.paths import user_path
 
 _CSR = ("data", "indices", "indptr", "shape")
 _KNOWN = (
@@ -32,7 +33,7 @@ _SHORT = {"P": "transitions", "R": "rewards"}
 
 def load_model(path: str | os.PathLike[str]) -> FiniteMDP | POMDP:
     """The model in a file: a POMDP if it holds ``emissions``."""
-    arrays = _read(Path(path).expanduser())
+    arrays = _read(user_path(path))
     try:
         if strange := sorted(arrays.keys() - set(_KNOWN)):
             raise InputError(*(unknown("array", name, _KNOWN) for name in strange))
@@ -55,7 +56,7 @@ def save_model(path: str | os.PathLike[str], mdp: FiniteMDP, **more: Array) -> N
     arrays |= {"rewards": mdp.rewards} if rewards is None else {"outcome_rewards": rewards}
     if not mdp.allowed.all():
         arrays["allowed"] = mdp.allowed
-    with Path(path).expanduser().open("wb") as file:  # Given a name, NumPy would append a suffix.
+    with user_path(path).open("wb") as file:  # Given a name, NumPy would append a suffix.
         np.savez(file, **arrays)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from string import Template
 
 from rlframe.errors import InputError, unknown
+from rlframe.paths import user_path
 from rlframe.wiring import registry
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -29,7 +30,7 @@ def new_package(kind: str, name: str, style: str | None = None, folder: str | No
         raise InputError(f"{name[:80]!r} cannot be the name; use up to 40 letters, digits and _, as in my_{kind}")
     if taken := [entry.distribution for entry in registry.entries(kind) if entry.name == name]:
         raise InputError(f"{taken[0]} already has the {kind} {name!r}; choose another name")
-    root = Path(folder or name).expanduser()
+    root = user_path(folder or name)
     try:
         if root.exists() and any(root.iterdir()):
             raise InputError(f"{root} is not empty; choose another name, or another folder with --out")

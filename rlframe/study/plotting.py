@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from rlframe.errors import InputError, unknown
 from rlframe.interfaces.records import Array
+from rlframe.paths import user_path
 from rlframe.run.files import atomic
 from rlframe.run.folder import RunFolder
 from rlframe.run.policy import RunPath
@@ -43,8 +44,8 @@ def plot(
 
     ``smooth`` averages that many rows of each run, up to the present one. ``out`` is a PNG, PDF or SVG file.
     """
-    lines = _lines([Path(run).expanduser().absolute() for run in runs])
-    path = None if out is None else Path(out).expanduser()
+    lines = _lines([user_path(run).absolute() for run in runs])
+    path = None if out is None else user_path(out)
     if path and (path.suffix.lower() not in FORMATS or not path.parent.is_dir()):
         raise InputError(("out", f"{path} should end in {' or '.join(FORMATS)}, in a folder that exists"))
     if x not in CLOCKS:

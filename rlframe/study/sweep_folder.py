@@ -11,6 +11,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rlframe.errors import InputError
+from rlframe.paths import user_path
 from rlframe.run import store
 from rlframe.run.files import write_text, writing
 from rlframe.run.folder import RunFolder
@@ -49,7 +50,7 @@ class Result(_Record):
 
 class SweepFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = user_path(path).absolute()
         self.plan = self.path / "sweep.json"
 
     def run(self, variant: PlannedVariant, seed: int) -> Path:

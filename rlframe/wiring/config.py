@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 from rlframe.errors import InputError, Problem
+from rlframe.paths import user_path
 from rlframe.wiring.component import drop_stranded_options
 from rlframe.wiring.documents import escaped, parse_value, plain, read_document
 from rlframe.wiring.hints import no_such_config, with_lower_keys
@@ -54,7 +54,7 @@ def _read(source: Source) -> dict[str, Any]:
         if not isinstance(config, dict):
             raise InputError(f"a config is a mapping, a path or a preset's name, not a {type(source).__name__}")
         return config
-    path, name = Path(source).expanduser(), os.fspath(source)
+    path, name = user_path(source), os.fspath(source)
     if os.path.exists(path) and not path.is_dir():  # noqa: PTH110 - Path.exists raises on an overlong name.
         return read_document(path)
     if preset := find_preset(name):

@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from rlframe.errors import InputError, Problem, unknown
+from rlframe.paths import user_path
 from rlframe.wiring import registry
 from rlframe.wiring.component import Component
 from rlframe.wiring.presets import presets
@@ -16,7 +16,7 @@ from rlframe.wiring.spec import Spec
 
 def no_such_config(name: str) -> str:
     """Why ``name``, which is neither a file nor a preset, cannot be a config."""
-    path = Path(name).expanduser()
+    path = user_path(name)
     if os.path.isfile(stored := path / "config.yaml"):  # noqa: PTH113 - Path.is_file raises on an overlong name.
         return f"{name} is a folder; its config is {stored}"
     if re.fullmatch(r"[\w/:-]{1,80}-v\d+", name):

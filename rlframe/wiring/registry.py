@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, TypeVar, cast, overload
 import pluggy
 
 from rlframe.errors import InputError, unknown
+from rlframe.paths import user_path
 from rlframe.wiring.blame import place
 from rlframe.wiring.hooks import hook_manager, hookimpl
 
@@ -206,7 +207,7 @@ def register(component: C | str, /, name: str | None = None) -> C | Callable[[C]
 
 def add_plugin(source: str) -> None:
     """Import a Python file or module, so that its components, envs and hooks take effect."""
-    path = Path(source).expanduser()
+    path = user_path(source)
     if path.suffix == ".py" and not path.is_file():
         raise InputError(f"--plugin: there is no file {source}")
     try:

@@ -39,6 +39,14 @@ def test_a_right_word_in_the_wrong_place_is_shown_its_place(command, advice):
     assert advice in result.stderr
 
 
+@pytest.mark.parametrize(
+    "command", ["train {}.yaml", "solve mdp={}.npz", "plot {}", "report {}", "list --plugin {}.py"]
+)
+def test_a_tilde_without_its_slash_is_a_missing_file(command):
+    result = cli(*command.format("~runs/first").split())
+    assert (result.exit_code, "~runs/first" in result.stderr) == (2, True)
+
+
 def test_the_version():
     assert cli("--version").stdout == f"rlframe {version('rlframe')}\n"
 
