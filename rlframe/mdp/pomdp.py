@@ -28,7 +28,7 @@ class POMDP:
         self.mdp = FiniteMDP(transitions, rewards, start=start)
         """The hidden process."""
         given, sizes = checks.numbers(emissions, "emissions"), (self.mdp.num_actions, self.mdp.num_states)
-        if given.shape[:-1] not in (sizes, sizes[1:]):
+        if given.shape[:-1] not in (sizes, sizes[1:]) or not given.size:
             wanted = f"[{sizes[0]}, {sizes[1]}, O] or [{sizes[1]}, O]"
             raise InputError(("emissions", f"should have the shape {wanted}, not {list(given.shape)}"))
         self.num_observations: int = given.shape[-1]

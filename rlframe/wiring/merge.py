@@ -14,7 +14,8 @@ def merge(base: Any, over: Any, key: str = "") -> Any:
     An option alone keeps the name, also where ``base`` is only a name.
     """
     shorthand = "id" if key == "env" else "name"
-    if isinstance(over, str) and isinstance(base, Mapping) and "${" not in over:
+    is_schedule = isinstance(base, Mapping) and "end" in base and "name" not in base
+    if isinstance(over, str) and isinstance(base, Mapping) and not is_schedule and "${" not in over:
         over = {shorthand: over}
     if not isinstance(over, Mapping):
         return over

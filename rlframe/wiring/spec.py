@@ -98,6 +98,8 @@ def _problems(error: ValidationError, cls: type[BaseModel]) -> Iterator[Problem]
             yield path, unknown("key", str(line["loc"][-1]), cls.model_fields)
         elif line["type"] == "missing":
             yield path, f"is required; add {path}=..."
+        elif line["type"] == "tuple_type" and isinstance(line["input"], str | int | float):
+            yield path, f"should be a list in brackets, as in [{line['input']!s:.80}]"
         else:
             wanted = _WANTED.get(line["type"], line["msg"].removeprefix("Input "))
             yield path, f"{wanted}, but is {line['input']!r:.80}"

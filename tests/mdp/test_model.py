@@ -152,3 +152,8 @@ def test_a_bad_file_is_refused(write, message):
     write()
     with pytest.raises(InputError, match=message):
         load_model("m.npz")
+
+
+def test_a_pomdp_without_observations_is_refused():
+    with pytest.raises(InputError, match="emissions: should have the shape"):
+        POMDP([[[1.0]]], [0.0], np.ones((1, 0)))

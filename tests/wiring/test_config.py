@@ -274,3 +274,14 @@ def test_schedules(schedule, halfway, last):
 def test_an_argument_that_yaml_has_no_form_for_is_replaced_whole(old, new):
     config = load(("env.kwargs.goal", new), source=BASE | {"env": {"id": "CartPole-v1", "kwargs": {"goal": old}}})
     assert untagged(config.env.kwargs) == {"goal": new}
+
+
+def test_text_over_a_schedule_is_a_number_and_no_name():
+    schedule = "agent.lr={start: 0.1, end: 0}"
+    assert load(schedule, ("agent.lr", "3e-4")) == load("agent.lr=3e-4")
+    assert problems(schedule, "agent.lr=1/2") == problems("agent.lr=1/2")
+
+
+def test_a_lone_item_is_shown_in_its_brackets():
+    with pytest.raises(InputError, match=r"as in \[csv\]"):
+        load("loggers=csv")

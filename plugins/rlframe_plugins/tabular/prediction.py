@@ -6,9 +6,10 @@ On-policy, W = 1. Off-policy, W = Π π(a|s)/b(a|s) over the steps that G depend
 form, in which α = 1/ΣW gives averages. The ordinary form is w ← w + α(WG − v(s)) x(s).
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from pydantic import ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from rlframe import (
     Agent,
@@ -72,6 +73,15 @@ class Prediction(LearnerSpec):
     )
     initial_value: float = option(0.0, "The first value of every state.", ge=-1e12, le=1e12)
     initial_weights: tuple[float, ...] | None = option(None, "The first weights, in place of `initial_value`.")
+
+    @field_validator("policy", "behaviour", mode="wrap")
+    @classmethod
+    def _is_a_policy(cls, given: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(given)
+        except ValidationError:  # Pydantic would list a mistake for each form that it tried.
+            forms = "uniform, a run's path, actions as in [0,1], or rows of probabilities as in [[0.5,0.5]]"
+            raise ValueError(f"should be {forms}, but is {given!r:.80}") from None
 
     def build(self, context: Context) -> Agent:
         return PredictionAgent(self, context)

@@ -164,3 +164,10 @@ def test_a_trained_policy_takes_its_best_allowed_action():
     assert rlframe.load_policy(run).agent.weights[0] == 2
     assert run.metrics[-1]["value_error"] == pytest.approx(0)
     assert run.evaluation.returns == source.evaluation.returns == [2] * 10
+
+
+def test_probabilities_outside_a_row_get_one_plain_message():
+    with pytest.raises(rlframe.InputError) as raised:
+        rlframe.build("agent", prediction(policy=[0.5, 0.5]))
+    ((path, message),) = raised.value.problems
+    assert (path, "[[0.5,0.5]]" in message) == ("policy", True)
