@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rlframe.wiring.arguments import is_tagged
 from rlframe.wiring.registry import canonical
 
 
@@ -13,7 +14,8 @@ def merge(base: Any, over: Any, key: str = "") -> Any:
     An option alone keeps the name, also where ``base`` is only a name.
     """
     shorthand = "id" if key == "env" else "name"
-    if isinstance(over, str) and isinstance(base, Mapping) and "${" not in over:
+    is_schedule = isinstance(base, Mapping) and "end" in base and "name" not in base
+    if isinstance(over, str) and isinstance(base, Mapping) and not is_schedule and "${" not in over:
         over = {shorthand: over}
     if not isinstance(over, Mapping):
         return over
@@ -32,6 +34,6 @@ def merge(base: Any, over: Any, key: str = "") -> Any:
 
 def _merge_plain(base: Any, over: Any) -> Any:
     """An env's kwargs are its own: no key in them is a slot or a shorthand."""
-    if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
+    if not (isinstance(base, Mapping) and isinstance(over, Mapping)) or is_tagged(base) or is_tagged(over):
         return over
     return {**base, **{name: _merge_plain(base.get(name), value) for name, value in over.items()}}

@@ -41,6 +41,11 @@ class Spec(BaseModel):
         """Every value, defaults included, as plain data that gives this spec again."""
         return self.model_dump(mode="json")
 
+    @classmethod
+    def from_config(cls, value: Any) -> Self:
+        """The spec with these settings, or one InputError that lists every mistake by its path."""
+        return validate(cls, value)
+
     @model_validator(mode="wrap")
     @classmethod
     def _over_defaults(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
@@ -93,6 +98,8 @@ def _problems(error: ValidationError, cls: type[BaseModel]) -> Iterator[Problem]
             yield path, unknown("key", str(line["loc"][-1]), cls.model_fields)
         elif line["type"] == "missing":
             yield path, f"is required; add {path}=..."
+        elif line["type"] == "tuple_type" and isinstance(line["input"], str | int | float):
+            yield path, f"should be a list in brackets, as in [{line['input']!s:.80}]"
         else:
             wanted = _WANTED.get(line["type"], line["msg"].removeprefix("Input "))
             yield path, f"{wanted}, but is {line['input']!r:.80}"

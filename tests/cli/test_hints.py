@@ -2,7 +2,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from rlframe.cli import app
 from runs import cli
 
 
@@ -18,6 +20,13 @@ from runs import cli
         ("train agent=nobody env=CartPole-v1 episodes=3", "did you mean 'eval.episodes'?"),
         ("solve env=Taxi-v4 tol=1e-8", "did you mean 'solver.tol'?"),
         ("sweep ppo-cartpole seeds=3", "--seeds N"),
+        ("train ppo-cartpole --steps 100", "write steps=100"),
+        ("train ppo-cartpole --seed=1 --json", "write seed=1"),
+        ("train --num-envs --json", "write num_envs=VALUE"),
+        ("train --config my.yaml", " train my.yaml"),
+        ("resume runs/first --steps 100", "write steps=100"),
+        ("solve --env Taxi-v4", "write env=Taxi-v4"),
+        ("sweep ppo-cartpole --seed 3", "Possible options: --seeds"),
         ("check gae", "the kind comes first: estimator gae"),
         ("check mine.py", "write --plugin mine.py"),
     ],
@@ -30,5 +39,18 @@ def test_a_right_word_in_the_wrong_place_is_shown_its_place(command, advice):
     assert advice in result.stderr
 
 
+@pytest.mark.parametrize(
+    "command", ["train {}.yaml", "solve mdp={}.npz", "plot {}", "report {}", "list --plugin {}.py"]
+)
+def test_a_tilde_without_its_slash_is_a_missing_file(command):
+    result = cli(*command.format("~runs/first").split())
+    assert (result.exit_code, "~runs/first" in result.stderr) == (2, True)
+
+
 def test_the_version():
     assert cli("--version").stdout == f"rlframe {version('rlframe')}\n"
+
+
+def test_output_survives_a_stream_that_lacks_greek_letters():
+    result = CliRunner(charset="cp1252").invoke(app, ["describe", "estimator", "gae"], catch_exceptions=False)
+    assert "the ?-return" in result.stdout
