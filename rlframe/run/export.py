@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rlframe.errors import InputError, RunError, missing_extra
+from rlframe.paths import user_path
 from rlframe.run.files import atomic
 from rlframe.run.policy import PolicyFile, RunPath
 from rlframe.tabular import LearnerSpec
@@ -19,7 +20,7 @@ def export(run: RunPath, out: RunPath | None = None, *, best: bool = False) -> P
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise InputError(missing_extra("onnx"))
     file = PolicyFile.read(run, best=best)
-    path = file.path.with_suffix(".onnx") if out is None else Path(out).expanduser()
+    path = file.path.with_suffix(".onnx") if out is None else user_path(out)
     if path.suffix != ".onnx" or not path.parent.is_dir():
         raise InputError(f"{path} should end in .onnx, in a folder that exists")
     if file.spec.acts_with_env:

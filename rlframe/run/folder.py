@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from rlframe.errors import InputError
 from rlframe.interfaces.state import State
+from rlframe.paths import user_path
 from rlframe.run import store
 from rlframe.run.config import RunConfig
 from rlframe.run.files import write_text, writing
@@ -28,7 +29,7 @@ log = logging.getLogger("rlframe")
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 - Path's raises on ~unknown.
+        self.path = user_path(path).absolute()
         self.config = self.path / "config.yaml"
         self.record = self.path / "run.json"
         self.metrics = self.path / "metrics.csv"

@@ -15,6 +15,7 @@ from rlframe.errors import InputError, RunError, missing_extra
 from rlframe.interfaces.agent import Agent
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.records import Array
+from rlframe.paths import user_path
 from rlframe.run.config import EvalConfig
 from rlframe.run.envs.local import LocalEnvs
 from rlframe.run.evaluation import Evaluation, evaluation_width, play
@@ -31,7 +32,7 @@ FONT_SIZE = 32
 
 
 def video_path(video: str | os.PathLike[str]) -> Path:
-    path = Path(video).expanduser().absolute()
+    path = user_path(video).absolute()
     if path.suffix.lower() not in ENCODINGS or not path.parent.is_dir():
         raise InputError(("video", f"{path} should end in {' or '.join(ENCODINGS)}, in a folder that exists"))
     if not importlib.util.find_spec("imageio_ffmpeg"):

@@ -77,7 +77,9 @@ def _parse_yaml(text: str) -> Any:
         marks = filter(None, (error.problem_mark, error.context_mark))
         where = next((_line(text, mark.line + 1) for mark in marks), "")
         raise InputError(f"invalid YAML{where}: {str(error.problem).split('. See')[0]}") from None
-    except (yaml.YAMLError, OmegaConfBaseException) as error:
+    except InputError:
+        raise
+    except (yaml.YAMLError, OmegaConfBaseException, ValueError) as error:  # PyYAML leaves `0x_` to int().
         raise InputError(f"invalid YAML: {str(error).splitlines()[0]}") from None
     except RecursionError:
         raise InputError(TOO_DEEP) from None

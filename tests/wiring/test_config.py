@@ -285,3 +285,8 @@ def test_text_over_a_schedule_is_a_number_and_no_name():
 def test_a_lone_item_is_shown_in_its_brackets():
     with pytest.raises(InputError, match=r"as in \[csv\]"):
         load("loggers=csv")
+
+
+def test_a_number_without_digits_is_refused():
+    with pytest.raises(InputError, match="seed: invalid YAML"):
+        load_config(RunConfig, BASE, ["seed=0x_"])

@@ -151,8 +151,10 @@ def _is_large(operation: Operation) -> bool:
 
 
 def _tensor(array: Array, device: torch.device) -> Tensor:
-    ready = np.require(array, np.float32 if array.dtype.kind == "f" else None, ["C", "W"])
-    return torch.from_numpy(ready).to(device, copy=True)  # torch's own memory is aligned for SIMD.
+    like = torch.from_numpy(np.empty(0, np.float32 if array.dtype.kind == "f" else array.dtype))
+    tensor = like.new_empty(array.shape)  # torch's own memory is aligned for SIMD.
+    tensor.numpy()[...] = array
+    return tensor.to(device)
 
 
 def _upload(tensor: Tensor, array: Array) -> None:

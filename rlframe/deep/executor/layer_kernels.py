@@ -80,7 +80,7 @@ def _interpolate(out: Array, start: Array, end: Array, weight: Any) -> Calls | N
     in_place = _dense(out, start, end) and np.shares_memory(out, start) and start.shape == end.shape
     if not (in_place and isinstance(weight, float)):
         return None
-    return [partial(loops.interpolate, *_flat(out, end), np.float32(weight))]
+    return [partial(loops.interpolate, out.reshape(-1), end.reshape(-1), np.float32(weight))]
 
 
 @rule("_fused_adam", any_size=True)
