@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +37,7 @@ class Transition:
         return len(self.reward)
 
     def arrays(self) -> dict[str, Array]:
-        return {field.name: array for field in fields(self) if (array := getattr(self, field.name)) is not None}
+        return {name: array for name in self.__dataclass_fields__ if (array := getattr(self, name)) is not None}
 
     def map(self, function: Callable[[Array], Array]) -> Transition:
         return Transition(**{name: function(array) for name, array in self.arrays().items()})

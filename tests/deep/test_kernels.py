@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from torch.nn.functional import linear, softplus
+from torch.nn.functional import huber_loss, linear, softplus
 
 from rlframe.deep import Executor
 
@@ -100,3 +100,45 @@ def test_layers_that_are_large_enough_for_several_threads():
         assert_replays(with_gradients(lambda *x: linear(*x).relu() / 100), *normal((520, 3), (520, 3), 520))
     finally:
         torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize("dim", [0, 1, -1])
+@pytest.mark.parametrize("shape", [(5, 3), (1, 1), (70, 40), (2, 3, 4)])
+def test_log_softmax_and_its_gradient(dim, shape):
+    (x,) = normal(shape)
+    x.flat[0] = -1e9  # A masked action.
+    assert_replays(with_gradients(lambda x: (100 * x).log_softmax(dim).clamp(min=-50)), x)
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+@pytest.mark.parametrize("picks", [(4, 4), (4, 1), (1, 4), (2, 2)])
+def test_gather_and_its_gradient(dim, picks):
+    index = torch.tensor(np.random.default_rng(0).integers(4, size=picks))
+    assert_replays(with_gradients(lambda x: x.gather(dim, index)), *normal((4, 4)))
+
+
+@pytest.mark.parametrize("index", [-1, 3])
+def test_an_index_out_of_bounds_is_an_error_in_a_replay_too(index):
+    fast = Executor(object(), torch.device("cpu"), seed=0).compile("f", lambda x, index: x.gather(1, index))
+    fast(np.ones((1, 3)), np.array([[0]]))
+    with pytest.raises(IndexError):
+        fast(np.ones((1, 3)), np.array([[index]]))
+
+
+@pytest.mark.parametrize("name", ["addcmul", "addcdiv", "addcmul_", "addcdiv_"])
+def test_accumulated_products_and_quotients(name):
+    assert_replays(lambda x, y, z: getattr(x * 1, name)(y, z, value=-0.3), *normal((3, 4), (3, 4), 4))
+
+
+@pytest.mark.parametrize("reduction", ["none", "mean"])
+@pytest.mark.parametrize("delta", [0.2, 1.0])
+def test_the_huber_loss_and_its_gradient(reduction, delta):
+    loss = with_gradients(lambda x, y: huber_loss(5 * x, y, reduction=reduction, delta=delta))
+    assert_replays(loss, *normal(20, 20))
+
+
+@pytest.mark.parametrize("dim", [None, 0, 1, 2, (0, 2)])
+def test_sums_and_means_of_a_strided_tensor(dim):
+    assert_replays(
+        lambda x: x.transpose(0, 2).sum(dim) + x[:, :1].expand(2, 3, 4).permute(2, 1, 0).mean(dim), *normal((2, 3, 4))
+    )

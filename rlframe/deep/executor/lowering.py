@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from rlframe.deep.executor import layer_kernels  # noqa: F401  It adds its rules.
+from rlframe.deep.executor import choice_kernels, layer_kernels  # noqa: F401  They add their rules.
 from rlframe.deep.executor.numpy_kernels import ANY_SIZE, RULES, Calls
 from rlframe.deep.executor.randomness import Drawing
 from rlframe.deep.executor.recording import Operation, tensors

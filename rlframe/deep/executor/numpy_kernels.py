@@ -17,6 +17,7 @@ Rule = Callable[..., Calls | None]
 RULES: dict[str, Rule] = {}
 ANY_SIZE = {"tanh"}
 """The rules that beat torch's kernels on large results too."""
+_SHORT_COPY = 2**12
 
 
 def rule(*names: str, any_size: bool = False) -> Callable[[Rule], Rule]:
@@ -101,6 +102,19 @@ def _power(out: Array, x: Any, exponent: Any) -> Calls | None:
     return _copy(out, x) if exponent == 1 else RULES["mul"](out, x, x)
 
 
+def _accumulating(function: np.ufunc) -> Rule:
+    def lowered(out: Array, x: Array, first: Array, second: Array, *, value: float = 1) -> Calls | None:
+        if out.dtype != np.float32:
+            return None
+        term = np.empty_like(out)
+        return _in_turn((np.multiply, term, first, value), (function, term, term, second), (np.add, out, x, term))
+
+    return lowered
+
+
+RULES["addcmul"], RULES["addcdiv"] = _accumulating(np.multiply), _accumulating(np.divide)
+
+
 @rule("relu")
 def _relu(out: Array, x: Array) -> Calls | None:
     return RULES["maximum"](out, x, np.zeros_like(out))  # Against an array NumPy uses SIMD; against a scalar not.
@@ -132,6 +146,26 @@ def _softplus_backward(out: Array, gradient: Array, x: Array, beta: float, thres
     if (beta, threshold) != (1, 20):
         return None
     return _in_turn((np.negative, out, x), (np.exp, out, out), (np.add, out, out, 1), (np.divide, out, gradient, out))
+
+
+@rule("huber_loss")
+def _huber(out: Array, x: Array, target: Array, reduction: int = 1, delta: float = 1.0) -> Calls | None:
+    """m(|e| − m/2), for the error e and m = min(|e|, δ)."""
+    if reduction:
+        return None
+    least, half = np.empty_like(out), np.empty_like(out)
+    size = (np.subtract, half, x, target), (np.abs, out, half), (np.minimum, least, out, delta)
+    return _in_turn(
+        *size, (np.multiply, half, least, 0.5), (np.subtract, out, out, half), (np.multiply, out, out, least)
+    )
+
+
+@rule("huber_loss_backward")
+def _huber_backward(out: Array, gradient: Array, x: Array, target: Array, reduction: int, delta: float) -> Calls | None:
+    if reduction:
+        return None
+    clipped = (np.subtract, out, x, target), (np.minimum, out, out, delta), (np.maximum, out, out, -delta)
+    return _in_turn(*clipped, (np.multiply, out, out, gradient))
 
 
 @rule("clone", "_to_copy")
@@ -191,8 +225,12 @@ def _dot(out: Array, x: Array, y: Array) -> Calls:
 def _weighted_sum(out: Array, x: Array, dims: Sequence[int] | None, weight: float) -> Calls | None:
     """A sum over leading or trailing axes is a product with a vector, which BLAS does far faster."""
     axes = sorted(dim % x.ndim for dim in dims) if dims and x.ndim else list(range(x.ndim))
-    if x.dtype != np.float32 or not (x.size and x.flags.c_contiguous and out.flags.c_contiguous):
+    if x.dtype != np.float32 or not (x.size and out.flags.c_contiguous):
         return None
+    if not x.flags.c_contiguous:
+        rows = np.empty(x.shape, x.dtype)
+        calls = _weighted_sum(out, rows, dims, weight) if x.size <= _SHORT_COPY else None
+        return calls and [partial(rows.__setitem__, ..., x), *calls]
     weights = np.full(x.size // out.size, weight, np.float32)
     if axes == list(range(len(axes))):
         return [partial(weights.dot, x.reshape(len(weights), out.size), out.reshape(-1))]
