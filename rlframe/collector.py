@@ -13,6 +13,9 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if enabled and not gc.get_freeze_count():  # Moves all that is new to the oldest generation, without a pass.
+            gc.freeze()
+            gc.unfreeze()
         if enabled:
             gc.enable()
 

@@ -8,6 +8,8 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import Any, TypeVar, cast
 
+from rlframe.collector import collector_paused
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -27,7 +29,8 @@ class _Kernel:
 
     @cached_property
     def _compiled(self) -> Any:
-        import numba
+        with collector_paused():
+            import numba
 
         return numba.njit(cache=True, nogil=True)(self._function)
 
