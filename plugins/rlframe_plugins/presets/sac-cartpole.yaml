@@ -1,4 +1,5 @@
 # Discrete SAC balances the pole. It stays very random in training, so only its evaluations come near 500 steps.
+# Action values differ by tens here: from a temperature of 1, the policy would harden before it learned to stay centred.
 env: {id: CartPole-v1, num_envs: 4}
 agent:
   name: sac
@@ -11,5 +12,6 @@ agent:
   batch_size: 64
   train_every: 4
   tau: 0.02
+  temperature: 20
   target_entropy: 0.6
 steps: 40_000
