@@ -1,0 +1,7 @@
+# Runs forward. Needs the mujoco extra.
+env: {id: Walker2d-v5, num_envs: 4}
+agent:
+  name: ppo
+  rollout_steps: 512
+  lr: {start: 3e-4, end: 0}
+steps: 1_000_000

@@ -1,0 +1,8 @@
+# The usual settings for MuJoCo tasks. It takes hours on a CPU. Needs the mujoco extra.
+env: HalfCheetah-v5
+agent:
+  name: sac
+  network: {hidden: [256, 256]}
+  lr: 3e-4
+  warmup_steps: 10_000
+steps: 1_000_000
