@@ -21,6 +21,8 @@ from typing import NamedTuple
 EPISODES = 20
 FIRST_EPISODE_SEED = 1000
 PATIENCE = 4
+TRIAL = 10
+"""The least seconds of a trial of a thread count."""
 
 
 class Task(NamedTuple):
@@ -140,9 +142,10 @@ def run_until(stop, preset, seed, threads=None):
 
 
 def peer_rate(preset, threads):
-    """SB3's steps a second between its first two evaluations."""
-    first, second = run_until(lambda seen: seen["step"] > TASKS[preset].every, preset, 0, threads)
-    rate = (second["step"] - first["step"]) / (second["seconds"] - first["seconds"])
+    """SB3's steps a second in a short trial, from its first evaluation on."""
+    every = TASKS[preset].every
+    first, *_, last = run_until(lambda seen: seen["step"] > every and seen["seconds"] > TRIAL, preset, 0, threads)
+    rate = (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])
     print(f"  sb3, threads={threads}: {rate:,.0f} steps/s, first evaluation at {first['seconds']:.1f} s", flush=True)
     return rate
 
