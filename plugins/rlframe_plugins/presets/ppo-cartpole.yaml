@@ -1,12 +1,12 @@
-# Balances the pole for all 500 steps within seconds.
+# Balances the pole for all 500 steps within seconds. With a shorter horizon, some seeds let the cart drift away.
 env: {id: CartPole-v1, num_envs: 8}
 agent:
   name: ppo
-  gamma: 0.98
-  estimator: {name: gae, lam: 0.8}
+  gamma: 0.99
+  estimator: {name: gae, lam: 0.95}
   rollout_steps: 32
   batch_size: 256
-  epochs: 20
-  lr: {start: 1e-3, end: 0}
+  epochs: 10
+  lr: {start: 3e-3, end: 0}
   clip: {start: 0.2, end: 0}
 steps: 100_000
