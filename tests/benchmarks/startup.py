@@ -22,7 +22,7 @@ RUNS = ["ppo-cartpole", "a2c-cartpole", "trpo-pendulum", "dqn-cartpole", "ddpg-3
 COMMANDS = [
     "--help",
     "list",
-    "describe ppo",
+    "describe agent ppo",
     "schema",
     "solve env=Taxi-v4 gamma=0.99",
     f"train q_learning-taxi steps={STEPS} out=table",

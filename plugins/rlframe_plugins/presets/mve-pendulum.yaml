@@ -1,4 +1,4 @@
-# The agent of sac-pendulum, with targets that look three imagined steps further.
+# SAC with small networks, and targets that look three imagined steps further.
 env: Pendulum-v1
 agent:
   name: mve
