@@ -11,7 +11,7 @@ from runs import cli
 @pytest.mark.parametrize(
     ("command", "advice"),
     [
-        ("train ppo", "write agent=ppo, or choose from ppo-cartpole"),
+        ("train ppo", "write agent=ppo, or choose from ppo-acrobot, ppo-cartpole"),
         ("train CartPole-v1", "write env=CartPole-v1"),
         ("solve rlframe/Forest-v0", "write env=rlframe/Forest-v0"),
         ("train runs/first", "its config is runs/first/config.yaml"),
