@@ -13,7 +13,7 @@ CLIP = 10.0
 
 
 def _is_image(part: Part) -> bool:
-    return not part.counts and part.space.dtype == np.uint8 and bool(np.all(part.space.high == 255))  # type: ignore[attr-defined]
+    return part.is_bytes and bool(np.all(part.space.high == 255))  # type: ignore[attr-defined]
 
 
 class ObservationNormalizer(nn.Module):

@@ -36,6 +36,10 @@ class Part:
         return bool(self.counts) and not isinstance(self.space, spaces.MultiBinary)
 
     @property
+    def is_bytes(self) -> bool:
+        return not self.counts and self.space.dtype == np.uint8
+
+    @property
     def width(self) -> int:
         """The columns that it takes in a flat array."""
         return sum(self.counts) if self.one_hot else math.prod(self.space.shape or ())
@@ -68,11 +72,12 @@ class Observations:
             if self.states > MAX_STATES:
                 raise InputError(f"takes at most {MAX_STATES:,} states, but the env has {self.states:,}")
         else:
-            small = all(part.counts or part.space.dtype == np.uint8 for part in self.parts)
+            small = all(part.counts or part.is_bytes for part in self.parts)
             self.dtype = np.dtype(np.uint8 if small else np.float32)
             is_box = isinstance(space, spaces.Box)
             self.shape = (space.shape or (1,)) if is_box else (sum(part.width for part in self.parts),)
         self._is_box = isinstance(space, spaces.Box)
+        self._is_bytes = self._is_box and self.parts[0].is_bytes
         self._is_index = form == "index" and isinstance(space, spaces.Discrete)
         self._first = int(getattr(space, "start", 0)) if self._is_index else 0
         inner = space.spaces if isinstance(space, spaces.Tuple) else ()
@@ -112,7 +117,7 @@ class Observations:
                 return index
         if not self._is_box:
             return self._join([part.of(batch) for part in self.parts])
-        array = np.array(batch, self.dtype)
+        array = _bytes(np.array(batch), self.parts[0]) if self._is_bytes else np.array(batch, self.dtype)
         return array if array.shape[1:] == self.shape else _rows(array, self.parts[0]).reshape(-1, *self.shape)
 
     def coordinates(self, index: Array) -> Array:
@@ -177,12 +182,26 @@ def _rows(values: Array, part: Part) -> Array:
         raise ValueError(f"an observation has the shape {values.shape[1:]}, but {_brief(part.space)} has {expected}")
     rows = values.reshape(len(values), -1)
     if not part.counts:
-        return rows
+        return _bytes(rows, part) if part.is_bytes else rows
     index = rows - part.start
     inside = (index >= 0) & (index < part.counts)
     if not inside.all():
         raise ValueError(f"the observation {values[~inside.all(1)][0]} is outside {_brief(part.space)}")
     return index.astype(np.int64, copy=False)
+
+
+def _bytes(values: Array, part: Part) -> Array:
+    """Refuses what a cast would ruin, such as an image that a wrapper has scaled to [0,1] under its old space."""
+    if values.dtype == np.uint8:
+        return values
+    with np.errstate(invalid="ignore"):
+        cast = values.astype(np.uint8)
+    if (ruined := cast != values).any():
+        raise ValueError(
+            f"an observation holds {values[ruined][0]}, but {_brief(part.space)} has the dtype uint8; "
+            "declare a float32 space, or leave the bytes as they are"
+        )
+    return cast
 
 
 def _brief(space: Space) -> str:

@@ -97,3 +97,17 @@ def test_unsupported_spaces_are_refused():
 
 def test_a_description_gives_the_space_again():
     assert space_from_description(describe_space(MIXED)) == MIXED
+
+
+@pytest.mark.parametrize("inside_a_dict", [False, True])
+@pytest.mark.parametrize("value", [0.5, 256, -1, np.nan])
+def test_what_is_no_byte_is_refused_in_a_space_of_bytes(inside_a_dict, value):
+    image = Box(0, 255, (2,), np.uint8)
+    observations = Observations(Dict(image=image, speed=Box(0, 1)) if inside_a_dict else image)
+
+    def encoded(pixels):
+        return observations.encode([{"image": pixels, "speed": [0.5]} if inside_a_dict else pixels])
+
+    assert encoded([7.0, 255.0])[0, :2].tolist() == [7, 255]
+    with pytest.raises(ValueError, match=f"holds {value}, but .* has the dtype uint8"):
+        encoded([7, value])
