@@ -1,12 +1,19 @@
-"""Where a ring keeps its observations: whole, or one frame of each stack."""
+"""Where a ring keeps its observations: whole, one frame of each stack, or images apart from floats."""
+
+import math
+from abc import ABC, abstractmethod
+from itertools import groupby
 
 import numpy as np
 
 from rlframe.interfaces.records import Array
 from rlframe.interfaces.state import State
 from rlframe.kernels import kernel
+from rlframe.spaces import Observations
 
 MAX_STACK = 32
+MIN_BYTES = 256
+"""With fewer bytes among the floats of an observation, it does not pay to keep them apart."""
 
 
 class Rows:
@@ -37,21 +44,46 @@ class Rows:
         self.used, self.free = len(state["rows"]), state["free"].tolist()
 
 
-class Whole:
-    """One observation in each slot."""
+class Storage(ABC):
+    @abstractmethod
+    def __init__(self, capacity: int, observations: Observations) -> None: ...
 
-    def __init__(self, capacity: int, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self.rows = np.zeros((capacity, *shape), dtype)
+    @staticmethod
+    @abstractmethod
+    def slot_bytes(capacity: int, observations: Observations) -> int: ...
 
-    def drop(self, slot: int, following: int) -> None:
+    def drop(self, slot: int, following: int) -> None:  # noqa: B027
         """The oldest slot is about to be reused. ``following`` is its episode's next one, or negative."""
 
+    @abstractmethod
     def put(self, slot: int, obs: Array, previous: int) -> None:
         """``previous`` is the slot of the episode's step before, or negative."""
+
+    @abstractmethod
+    def take(self, slots: Array) -> Array:
+        """A negative slot reads as slot 0."""
+
+    @abstractmethod
+    def state(self, filled: int) -> State: ...
+
+    @abstractmethod
+    def load(self, state: State) -> None: ...
+
+
+class Whole(Storage):
+    """One observation in each slot."""
+
+    def __init__(self, capacity: int, observations: Observations) -> None:
+        self.rows = np.zeros((capacity, *observations.shape), observations.dtype)
+
+    @staticmethod
+    def slot_bytes(capacity: int, observations: Observations) -> int:
+        return observations.size * observations.dtype.itemsize
+
+    def put(self, slot: int, obs: Array, previous: int) -> None:
         self.rows[slot] = obs
 
     def take(self, slots: Array) -> Array:
-        """A negative slot reads as slot 0."""
         return self.rows.take(slots, 0, mode="clip")
 
     def state(self, filled: int) -> State:
@@ -68,11 +100,15 @@ class Stacks(Whole):
     not the same, ``back[i]`` is negative and ``~back[i]`` is the row of ``older`` that holds them.
     """
 
-    def __init__(self, capacity: int, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        super().__init__(capacity, shape[1:], dtype)
-        self.shape = shape
+    def __init__(self, capacity: int, observations: Observations) -> None:
+        self.shape = depth, *frame = observations.shape
+        self.rows = np.zeros((capacity, *frame), observations.dtype)
         self.back = np.zeros(capacity, index_type(capacity))
-        self.older = Rows((shape[0] - 1, *shape[1:]), dtype)
+        self.older = Rows((depth - 1, *frame), observations.dtype)
+
+    @staticmethod
+    def slot_bytes(capacity: int, observations: Observations) -> int:
+        return math.prod(observations.shape[1:]) * observations.dtype.itemsize + index_type(capacity).itemsize
 
     def drop(self, slot: int, following: int) -> None:
         row = ~int(self.back[slot])  # The oldest slot has none before it.
@@ -107,12 +143,59 @@ class Stacks(Whole):
         self.older.load_state_dict(state["older"])
 
 
+class Mixed(Storage):
+    """Of a flat observation that joins images and floats, the images' columns are kept as bytes."""
+
+    def __init__(self, capacity: int, observations: Observations) -> None:
+        self.size = observations.size
+        self.spans = [(span, np.zeros((capacity, span.stop - span.start), kind)) for span, kind in _spans(observations)]
+
+    @staticmethod
+    def slot_bytes(capacity: int, observations: Observations) -> int:
+        return sum((span.stop - span.start) * kind.itemsize for span, kind in _spans(observations))
+
+    def put(self, slot: int, obs: Array, previous: int) -> None:
+        for span, rows in self.spans:
+            rows[slot] = obs[span]
+
+    def take(self, slots: Array) -> Array:
+        joined = np.empty((len(slots), self.size), np.float32)
+        for span, rows in self.spans:
+            joined[:, span] = rows.take(slots, 0, mode="clip")
+        return joined
+
+    def state(self, filled: int) -> State:
+        return {"spans": [rows[:filled] for _, rows in self.spans]}
+
+    def load(self, state: State) -> None:
+        for (_, rows), saved in zip(self.spans, state["spans"], strict=True):
+            rows[: len(saved)] = saved
+
+
+def _spans(observations: Observations) -> list[tuple[slice, np.dtype]]:
+    """The runs of neighbouring columns that are bytes, and of those that are not."""
+    spans, start = [], 0
+    for is_bytes, parts in groupby(observations.parts, lambda part: part.is_bytes):
+        stop = start + sum(part.width for part in parts)
+        spans.append((slice(start, stop), np.dtype(np.uint8 if is_bytes else np.float32)))
+        start = stop
+    return spans
+
+
+def likely_storage(observations: Observations) -> type[Storage]:
+    """A stack of frames looks like any other array until the first step shows it moving."""
+    if len(observations.shape) > 1 and 1 < observations.shape[0] <= MAX_STACK:
+        return Stacks
+    images = sum(part.width for part in observations.parts if part.is_bytes)
+    return Mixed if observations.dtype == np.float32 and images >= MIN_BYTES else Whole
+
+
+def saved_storage(state: State) -> type[Storage]:
+    return Stacks if "back" in state else Mixed if "spans" in state else Whole
+
+
 def index_type(capacity: int) -> np.dtype:
     return np.dtype(np.int32 if capacity < 2**31 else np.int64)
-
-
-def may_be_stack(shape: tuple[int, ...]) -> bool:
-    return len(shape) > 1 and 1 < shape[0] <= MAX_STACK
 
 
 def is_shifted(obs: Array, next_obs: Array) -> bool:

@@ -1,6 +1,5 @@
 """The newest transitions, linked into episodes, and n-step windows over them."""
 
-import math
 from abc import abstractmethod
 from typing import ClassVar, Generic, TypeVar
 
@@ -12,7 +11,16 @@ from rlframe.interfaces.records import Array, Sample, Transition
 from rlframe.interfaces.state import State
 from rlframe.kernels import kernel
 from rlframe.replay.memory import refuse_if_too_large
-from rlframe.replay.observations import Rows, Stacks, Whole, index_type, is_shifted, may_be_stack
+from rlframe.replay.observations import (
+    Rows,
+    Stacks,
+    Storage,
+    Whole,
+    index_type,
+    is_shifted,
+    likely_storage,
+    saved_storage,
+)
 from rlframe.wiring.spec import option
 
 
@@ -41,8 +49,7 @@ class Ring(ReplayBuffer, Generic[SpecT]):
     def __init__(self, spec: SpecT, context: Context) -> None:
         self.spec, self.context, self.rng = spec, context, context.generator()
         observations = context.observations
-        # A stack of frames looks like any other array until the first step shows it moving.
-        self._allocate(stacked=may_be_stack(observations.shape))
+        self._allocate(likely_storage(observations))
         # Zeroed pages take memory only once they are written.
         self.columns = {name: np.zeros(spec.capacity, dtype) for name, dtype in _columns(context).items()}
         self.link = np.zeros(spec.capacity, index_type(spec.capacity))
@@ -55,12 +62,12 @@ class Ring(ReplayBuffer, Generic[SpecT]):
     def draw(self, size: int) -> tuple[Array, Array]:
         """Slots below ``len(self)``, int64, and the weights of their losses, float32; both [size]."""
 
-    def _allocate(self, *, stacked: bool) -> None:
-        capacity, shape, dtype = self.spec.capacity, self.context.observations.shape, self.context.observations.dtype
-        each = math.prod(shape[stacked:]) * dtype.itemsize + stacked * index_type(capacity).itemsize
+    def _allocate(self, storage: type[Storage]) -> None:
+        capacity, observations = self.spec.capacity, self.context.observations
+        each = storage.slot_bytes(capacity, observations)
         each += sum(column.itemsize for column in (*_columns(self.context).values(), index_type(capacity)))
         refuse_if_too_large(capacity, each + self.extra_bytes)
-        self.obs = (Stacks if stacked else Whole)(capacity, shape, dtype)
+        self.obs = storage(capacity, observations)
 
     def __len__(self) -> int:
         return min(self.added, self.spec.capacity)
@@ -71,7 +78,7 @@ class Ring(ReplayBuffer, Generic[SpecT]):
             and isinstance(self.obs, Stacks)
             and not all(map(is_shifted, transition.obs, transition.next_obs))
         ):
-            self._allocate(stacked=False)
+            self._allocate(Whole)
         capacity, link, last = self.spec.capacity, self.link, self.last
         for row, env in enumerate(transition.env.tolist()):
             slot, newest = self.added % capacity, self.newest[env]
@@ -117,7 +124,7 @@ class Ring(ReplayBuffer, Generic[SpecT]):
         super().load_state_dict({name: value for name, value in state.items() if name not in self.transient})
         for name, column in (self.columns | {"link": self.link}).items():
             column[: len(self)] = state["columns"][name]
-        self._allocate(stacked="back" in state["obs"])
+        self._allocate(saved_storage(state["obs"]))
         self.obs.load(state["obs"])
 
 

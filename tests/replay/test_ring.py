@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict, Discrete
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,6 +12,8 @@ from runs import cli
 
 both = pytest.mark.parametrize("name", ["replay", "prioritized"])
 ATARI = Box(0, 255, (4, 84, 84), np.uint8)
+EYE = Box(0, 255, (32, 32), np.uint8)
+CAMERA = Dict(angles=Box(-1, 1, (3,)), left=EYE, mode=Discrete(3), right=EYE)
 
 
 def windows(buffer, gamma):
@@ -110,6 +112,40 @@ def test_each_frame_is_stored_once_as_bytes_even_after_many_laps(stacked):
         obs, next_obs = (frames[stride * at : stride * at + 4] for at in (time, time + 1))
         buffer.add(step(obs, next_obs=next_obs, terminated=time % 100 == 99))
     assert 1 <= sum(array.nbytes for array in arrays(buffer)) / (200 * stride * 84 * 84) < 1.12
+
+
+def camera_steps(buffer, count):
+    """One episode, whose actions count its steps. Returns its observations."""
+    CAMERA.seed(0)
+    seen = buffer.context.observations.encode([CAMERA.sample() for _ in range(count + 1)])
+    for time in range(count):
+        buffer.add(step(seen[time], next_obs=seen[time + 1], action=time))
+    return seen
+
+
+def assert_draws(buffer, seen):
+    sample = buffer.sample(100, 1)
+    assert sample.obs.dtype == sample.next_obs.dtype == np.float32
+    np.testing.assert_array_equal(sample.obs, seen[sample.action])
+    np.testing.assert_array_equal(sample.next_obs, seen[sample.action + 1])
+
+
+def test_images_among_floats_are_stored_as_bytes_and_come_back_exactly():
+    config = {"name": "replay", "capacity": 100}
+    buffer, resumed = made("buffer", config, CAMERA), made("buffer", config, CAMERA)
+    seen = camera_steps(buffer, 150)
+    assert 1 <= sum(array.nbytes for array in arrays(buffer)) / (100 * 2 * 32 * 32) < 1.1
+    resumed.load_state_dict(snapshot(buffer))
+    assert_draws(buffer, seen)
+    assert_draws(resumed, seen)
+
+
+def test_images_that_were_saved_as_floats_still_load():
+    config = {"name": "replay", "capacity": 100}
+    buffer, resumed = made("buffer", config, CAMERA), made("buffer", config, CAMERA)
+    seen = camera_steps(buffer, 50)
+    resumed.load_state_dict(snapshot(buffer) | {"obs": {"rows": seen[:50]}})
+    assert_draws(resumed, seen)
 
 
 @both
