@@ -12,11 +12,11 @@ M = TypeVar("M", bound=nn.Module)
 
 
 def target_of(network: M) -> M:
-    """A copy that takes no gradient. It lies in one piece, as an optimiser's parameters do."""
-    target = deepcopy(network).requires_grad_(False).eval()
-    if parameters := list(target.parameters()):
-        flatten(parameters)
-    return target
+    """A copy that takes no gradient. What is trained lies in one piece in it, as it does in an optimiser."""
+    target = deepcopy(network)
+    if trained := [parameter for parameter in target.parameters() if parameter.requires_grad]:
+        flatten(trained)
+    return target.requires_grad_(False).eval()
 
 
 @torch.no_grad()

@@ -147,3 +147,10 @@ def test_an_agent_may_move_its_own_targets():
     losses = [feed(agent, 1)["loss"] for _ in range(3)]
     assert losses[0] > losses[1] > losses[2]
     assert torch.equal(flat(agent.slow), flat(agent.policy))
+
+
+def test_a_target_keeps_the_dtype_of_frozen_parameters():
+    network = torch.nn.Sequential(torch.nn.Linear(2, 2).half().requires_grad_(False), torch.nn.Linear(2, 1))
+    target = target_of(network)
+    follow(target, network, 0.5)
+    torch.testing.assert_close(target.state_dict(), network.state_dict(), rtol=0, atol=0)
