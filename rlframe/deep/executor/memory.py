@@ -7,20 +7,14 @@ import torch
 from torch import Tensor
 
 from rlframe.deep.executor.lowering import MAY_OVERWRITE_INPUT
-from rlframe.deep.executor.recording import Operation, layout, moved, storage, tensors
+from rlframe.deep.executor.recording import Operation, layout, lifetimes, moved, storage
 
 
 class Memory:
     """Gives each temporary the block that was freed last, which is the likeliest to be in cache."""
 
     def __init__(self, operations: list[Operation], result: Any) -> None:
-        self.last_use = {
-            storage(tensor): index
-            for index, operation in enumerate(operations)
-            for tensor in operation.inputs() + operation.creates()
-        }
-        self.last_use |= dict.fromkeys(map(storage, tensors(result)), len(operations))
-        self.temporary = {storage(tensor) for operation in operations for tensor in operation.creates()}
+        self.temporary, self.last_use = lifetimes(operations, result)
         self.blocks: dict[int, torch.UntypedStorage] = {}
         self.free: dict[int, list[torch.UntypedStorage]] = defaultdict(list)
 

@@ -70,9 +70,10 @@ class Operation:
     def inputs(self) -> list[Tensor]:
         return tensors((self.args, self.kwargs))
 
-    def reads(self) -> list[Tensor]:
-        """The inputs whose values matter."""
-        return [] if self.name in _IGNORES_VALUES or self.name.startswith("new_") else self.inputs()
+    def reads(self) -> set[int]:
+        """The storages whose values matter."""
+        ignores = self.name in _IGNORES_VALUES or self.name.startswith("new_")
+        return set() if ignores else set(map(storage, self.inputs()))
 
     def changes(self) -> list[Tensor]:
         """The inputs that it writes to."""
@@ -88,6 +89,17 @@ class Operation:
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Operation":
         return Operation(self.function, *tree_map_only(Tensor, change, (self.args, self.kwargs, self.result)))
+
+
+def lifetimes(operations: list[Operation], result: Any) -> tuple[set[int], dict[int, int]]:
+    """The storages that the operations create, and for every storage the index of the last one that needs it."""
+    temporary = {storage(tensor) for operation in operations for tensor in operation.creates()}
+    last_use = {
+        storage(tensor): index
+        for index, operation in enumerate(operations)
+        for tensor in operation.inputs() + operation.creates()
+    }
+    return temporary, last_use | dict.fromkeys(map(storage, tensors(result)), len(operations))
 
 
 class Recording(TorchDispatchMode):

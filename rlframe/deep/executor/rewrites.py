@@ -6,16 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlframe.deep.executor.recording import Operation, layout, moved, storage, tensors
+from rlframe.deep.executor.recording import Operation, layout, lifetimes, moved, storage, tensors
 
 
 def simplified(operations: list[Operation], result: Any) -> list[Operation]:
     operations = _fused(_needed(_variable(operations), result), result)
     return _joined_in_place([each for operation in operations for each in _coalesced(operation)], result)
-
-
-def _reads(operation: Operation) -> set[int]:
-    return set(map(storage, operation.reads()))
 
 
 def _variable(operations: list[Operation]) -> list[Operation]:
@@ -25,7 +21,7 @@ def _variable(operations: list[Operation]) -> list[Operation]:
     kept = []
     for operation in operations:
         created = set(map(storage, operation.creates()))
-        if operation.random or operation.changes() or created & changed or _reads(operation) - constant:
+        if operation.random or operation.changes() or created & changed or operation.reads() - constant:
             kept.append(operation)
         else:
             constant |= created
@@ -39,7 +35,7 @@ def _needed(operations: list[Operation], result: Any) -> list[Operation]:
     for operation in reversed(operations):
         if operation.random or operation.changes() or wanted & set(map(storage, operation.creates())):
             kept.append(operation)
-            wanted |= _reads(operation)
+            wanted |= operation.reads()
     return kept[::-1]
 
 
@@ -77,9 +73,7 @@ def _adjacent(x: Tensor, y: Tensor) -> bool:
 
 def _joined_in_place(operations: list[Operation], result: Any) -> list[Operation]:
     """Have the parts of a concatenated vector, such as a flat gradient, written straight into it."""
-    last_use = {storage(x): index for index, operation in enumerate(operations) for x in operation.inputs()}
-    last_use |= dict.fromkeys(map(storage, tensors(result)), len(operations))
-    temporary = {storage(tensor) for operation in operations for tensor in operation.creates()}
+    temporary, last_use = lifetimes(operations, result)
     homes: dict[int, Tensor] = {}
     kept: list[Operation] = []
     for index, operation in enumerate(operations):
