@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
@@ -39,11 +40,21 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Without this, every batch of images is given back to the system and faulted in again, page by page.
+
+    Once glibc has freed a mapped block of up to 32 MB, it reuses blocks of that size: see mallopt(3).
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
 @contextmanager
 def computing(device: torch.device, threads: int) -> Iterator[None]:
     """torch gets the threads, and NumPy one, so that two pools never fight. Everything is put back after."""
     before, flushed = torch.get_num_threads(), 5e-324 * threads == 0
     deterministic = torch.backends.cudnn.deterministic
+    _keep_freed_memory()
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # Adam's moments for dead units decay into denormals, which are very slow.
     torch.backends.cudnn.deterministic = True

@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 _CHUNK = 2**21
 """The most numbers of observations that are valued at once."""
+_GLANCE = 2**17
+"""The most numbers of observations that are passed through the policy for a diagnostic alone."""
 
 
 class OnPolicyBatch(NamedTuple, Generic[T]):
@@ -65,8 +67,13 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         output = self.policy.network.network(obs)
         return self.policy.head(output[:, :-1], mask), output[:, -1:].squeeze(1)
 
-    def drift(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
-        """``approx_kl`` and ``clip_fraction`` of the policy as it is now, against the one that took the batch."""
+    def drift(self, batch: OnPolicyBatch[Tensor], *, whole: bool = False) -> dict[str, Tensor]:
+        """``approx_kl`` and ``clip_fraction`` of the policy as it is now, against the one that took the batch.
+
+        Of a large batch it takes evenly spaced steps, unless a decision needs the ``whole``.
+        """
+        if not whole and (stride := math.ceil(batch.obs.numel() / _GLANCE)) > 1:
+            batch = batch._make(None if field is None else field[::stride] for field in batch)
         with inference(self.policy):
             log_prob = self.policy.distribution(batch.obs, batch.mask).log_prob(batch.action)
         return ratio_metrics(log_prob - batch.log_prob)

@@ -36,7 +36,7 @@ class Optimizer(Stateful, ABC):
 
     @abstractmethod
     def _step(self, gradients: list[Tensor]) -> None:
-        """Move each block, given its gradient."""
+        """Move each block, given its gradient, which may be overwritten."""
 
 
 class Adam(Optimizer):
@@ -93,7 +93,9 @@ class RMSprop(Optimizer):
     def _step(self, gradients: list[Tensor]) -> None:
         for block, square, gradient in zip(self.blocks, self.square, gradients, strict=True):
             square.mul_(self.decay).addcmul_(gradient, gradient, value=1 - self.decay)
-            block.addcdiv_(gradient * self.lr, square.sqrt().add_(self.eps), value=-1)
+            # The root of 0, which dead units have, takes several times as long. The floor vanishes beside eps.
+            root = square.clamp(min=torch.finfo(square.dtype).tiny).sqrt_()
+            block.addcdiv_(gradient.mul_(self.lr), root.add_(self.eps), value=-1)
 
 
 def flatten(parameters: Sequence[Tensor]) -> Tensor:

@@ -102,3 +102,14 @@ def test_each_step_gets_the_value_of_its_own_next_observation(monkeypatch, chunk
             np.testing.assert_allclose(seen.ravel(), agent.value(torch.tensor(obs).view(-1, 3)), atol=1e-5)
         log_prob = agent.policy.distribution(torch.tensor(batch.obs)).log_prob(torch.tensor(batch.action))
     np.testing.assert_allclose(batch.log_prob, log_prob, atol=1e-5)
+
+
+@pytest.mark.parametrize(("whole", "rows"), [(False, [0, 3, 6, 9]), (True, range(10))])
+def test_drift_takes_evenly_spaced_steps_of_a_large_batch_unless_the_whole_is_needed(monkeypatch, whole, rows):
+    monkeypatch.setattr(on_policy, "_GLANCE", 12)
+    agent = make_agent({"name": "a2c"})
+    batch = agent.prepare(random_rollout(agent, 10))
+    log_ratio = np.linspace(0, 1, 10, dtype=np.float32) ** 2
+    batch = batch._replace(log_prob=batch.log_prob - log_ratio)
+    drift = agent.drift(batch._make(None if x is None else torch.tensor(x) for x in batch), whole=whole)
+    assert drift["approx_kl"].item() == pytest.approx((np.expm1(log_ratio) - log_ratio)[list(rows)].mean(), rel=1e-4)

@@ -6,6 +6,7 @@ With w = π(a|s) / π_old(a|s), several epochs of minibatches minimise
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -36,7 +37,7 @@ class PPOAgent(OnPolicyAgent[PPO]):
         self.clip, self.entropy_weight = self.scheduled(spec.clip), self.scheduled(spec.entropy_weight)
         self.value_clip = None if spec.value_clip is None else self.scheduled(spec.value_clip)
         self.optimizer = self.adam(self.policy, self.critic, eps=1e-5, max_norm=spec.max_grad_norm)
-        self._drift = self.compile("drift", self.drift)
+        self._drift = self.compile("drift", partial(self.drift, whole=True))
 
     def update(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
         advantage = standardized(batch.advantage) if self.spec.normalize_advantage else batch.advantage
