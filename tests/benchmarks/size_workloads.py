@@ -1,87 +1,101 @@
-"""Sizes far from the usual ones. Here the target is only to be no slower than Stable-Baselines3."""
+"""Every deep agent at sizes far from the usual ones. Here the target is only to be no slower than Stable-Baselines3."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import off_policy_workloads as off
 import on_policy_workloads as on
 
-DQN = {"ours": off.DQN, "theirs": off.PEER_DQN}
-NATURE = {"name": "cnn"}
+
+@dataclass(frozen=True)
+class Size:
+    envs: int | None = None
+    """None is the agent's usual number."""
+    width: int = 64
+    observations: str | None = None
+    """Of a synthetic env. None is CartPole or Pendulum."""
+    capacity: int = 1_000_000
+
+    @property
+    def images(self):
+        return self.observations in ("Pixels", "Camera")
+
+    @property
+    def heavy(self):
+        return self.images or self.width > 256
+
+    def env(self, actions):
+        classic = {"Discrete": "CartPole-v1", "Continuous": "Pendulum-v1"}
+        return f"{self.observations}{actions}-v0" if self.observations else classic[actions]
 
 
-def wide(workload, width):
-    agent = workload.agent | {"network": {"hidden": [width, width]}}
-    peer = workload.peer_options | {"policy_kwargs": {"net_arch": [width, width]}}
-    return replace(workload, agent=agent, peer_options=peer)
-
-
-def many(workload):
-    """An update for each step of all 256 envs, as is usual with so many."""
-    agent = workload.agent | {"train_every": 256, "warmup_steps": 512}
-    peer = workload.peer_options | {"train_freq": 1, "learning_starts": 512}
-    return replace(workload, num_envs=256, agent=agent, peer_options=peer, warmup=2048, steps=8192)
-
-
-def seeing(workload, policy, network):
-    """On images. On-policy agents share the convolutions between policy and critic, as the peer's do."""
-    agent, peer = workload.agent | {"network": network}, dict(workload.peer_options)
-    if "rollout_steps" in agent:
-        agent["shared_network"] = True
-        peer["policy_kwargs"] = {"net_arch": network.get("hidden", [])}
-    else:
-        agent |= {"buffer": {"capacity": 5000}}
-        peer |= {"buffer_size": 5000, "policy_kwargs": {"net_arch": network.get("hidden", [])}}
-    return replace(workload, agent=agent, peer_options=peer, peer_policy=policy)
-
-
-def ppo(env, num_envs=8, rollout_steps=128, batch_size=256, rollouts=4):
-    return on.ppo(env, num_envs, rollout_steps, batch_size, epochs=4, rollouts=rollouts, target=1)
-
-
-def a2c(env, num_envs=8, rollouts=32):
-    return replace(on.one_step_a_rollout("a2c", num_envs, 5, rollouts, optimizer="rmsprop"), env=env)
-
-
-def trpo(num_envs, rollout_steps):
-    return on.workload("Pendulum-v1", num_envs, {"name": "trpo", "rollout_steps": rollout_steps}, "TRPO", {}, 1, 1)
-
-
-def dqn(env, width=64, batch_size=64, steps=1000):
-    return off.workload("dqn", env, width, batch_size, steps, 1, **DQN)
-
-
-def control(name, env="Pendulum-v1", width=64, batch_size=256, steps=100):
-    return replace(off.workload(name, env, width, batch_size, steps, 1), warmup=100 + min(steps, 20))
-
-
-CAMERA = {"name": "auto", "hidden": [64, 64]}
 SIZES = {
-    "ppo-1-env": ppo("CartPole-v1", 1, 1024, rollouts=2),
-    "a2c-1-env": a2c("CartPole-v1", 1, 128),
-    "trpo-1-env": trpo(1, 1024),
-    "ppo-256-envs": ppo("CartPole-v1", 256, 32, 2048, rollouts=2),
-    "a2c-256-envs": a2c("CartPole-v1", 256, 16),
-    "trpo-256-envs": trpo(256, 16),
-    "dqn-256-envs": many(dqn("CartPole-v1")),
-    "sac-256-envs": many(control("sac")),
-    "ppo-32-units": wide(ppo("CartPole-v1"), 32),
-    "dqn-32-units": dqn("CartPole-v1", 32),
-    "ddpg-32-units": control("ddpg", width=32),
-    "sac-32-units": control("sac", width=32),
-    "ppo-1024-units": wide(ppo("CartPole-v1", rollouts=1), 1024),
-    "a2c-1024-units": wide(a2c("CartPole-v1", rollouts=16), 1024),
-    "trpo-1024-units": wide(trpo(2, 128), 1024),
-    "dqn-1024-units": dqn("CartPole-v1", 1024, steps=200),
-    "ddpg-1024-units": control("ddpg", width=1024, steps=10),
-    "td3-1024-units": control("td3", width=1024, steps=10),
-    "sac-1024-units": control("sac", width=1024, steps=10),
-    "ppo-cnn": seeing(ppo("PixelsDiscrete-v0", 8, 32, rollouts=1), "CnnPolicy", NATURE),
-    "a2c-cnn": seeing(a2c("PixelsDiscrete-v0", rollouts=8), "CnnPolicy", NATURE),
-    "dqn-cnn": seeing(dqn("PixelsDiscrete-v0", batch_size=32, steps=100), "CnnPolicy", NATURE),
-    "ppo-dict": replace(ppo("FieldsDiscrete-v0"), peer_policy="MultiInputPolicy"),
-    "dqn-dict": replace(dqn("FieldsDiscrete-v0"), peer_policy="MultiInputPolicy"),
-    "sac-dict": replace(control("sac", "FieldsContinuous-v0"), peer_policy="MultiInputPolicy"),
-    "dqn-dict-cnn": seeing(dqn("CameraDiscrete-v0", batch_size=32, steps=100), "MultiInputPolicy", CAMERA),
-    "sac-dict-cnn": seeing(control("sac", "CameraContinuous-v0", 64, 32, 5), "MultiInputPolicy", CAMERA),
+    "1-env": Size(envs=1),
+    "256-envs": Size(envs=256),
+    "32-units": Size(width=32),
+    "1024-units": Size(width=1024),
+    "cnn": Size(observations="Pixels", capacity=5000),
+    "dict": Size(observations="Fields"),
+    "dict-cnn": Size(observations="Camera", capacity=5000),
 }
-WORKLOADS = {name: replace(workload, target=1, with_sbx=False) for name, workload in SIZES.items()}
+
+
+def sized(workload, size, hidden, **policy):
+    agent = workload.agent | {"network": {"name": "cnn" if size.observations == "Pixels" else "auto", "hidden": hidden}}
+    peer = workload.peer_options | {"policy_kwargs": {"net_arch": hidden, **policy}}
+    kind = {None: "MlpPolicy", "Pixels": "CnnPolicy"}.get(size.observations, "MultiInputPolicy")
+    return replace(workload, agent=agent, peer_options=peer, peer_policy=kind, target=1, with_sbx=False)
+
+
+def on_policy(name, size):
+    """On images, policy and critic share their convolutions wherever the algorithm allows it, on both sides."""
+    envs = size.envs or {"trpo": 2, "reinforce": 1, "vpg": 1, "actor_critic": 1}.get(name, 8)
+    steps = 16_384 if envs == 256 else 256 if size.heavy else 2048
+    if name == "ppo":
+        rollout, batch_size = (8192, 2048) if envs == 256 else (min(steps, 1024), 256)
+        workload = on.ppo(size.env("Discrete"), envs, rollout // envs, batch_size, 4, steps // rollout, target=1)
+    elif name == "trpo":
+        steps //= 4 if size.images or envs == 256 else 1
+        agent = {"name": name, "rollout_steps": steps // envs}
+        workload = on.workload(size.env("Continuous"), envs, agent, "TRPO", {}, rollouts=1, target=1)
+    else:
+        length = {"actor_critic": 1, "a2c": 5, "a3c": 5}.get(name, 32 if envs == 256 else 200)
+        rollouts = min(max(steps // (envs * length), 4), 16 if size.heavy else 256)
+        workload = replace(on.one_step_a_rollout(name, envs, length, rollouts), env=size.env("Discrete"))
+    if not size.images:
+        return sized(workload, size, [size.width] * 2)
+    shared = name not in ("trpo", "reinforce")
+    workload = replace(workload, agent=workload.agent | {"shared_network": shared})
+    return sized(workload, size, [], share_features_extractor=name != "trpo")
+
+
+def off_policy(name, size):
+    """``c51`` is set against sb3-contrib's QR-DQN with as many quantiles as it has atoms."""
+    if name in ("dqn", "c51"):
+        batch_size, steps = 32 if size.images else 64, 100 if size.heavy else 1000
+        workload = off.workload(name, size.env("Discrete"), size.width, batch_size, steps, 1, off.DQN, off.PEER_DQN)
+    else:
+        batch_size, steps = 32 if size.images else 256, 10 if size.heavy else 100
+        workload = off.workload(name, size.env("Continuous"), size.width, batch_size, steps, 1)
+    agent = workload.agent | {"buffer": {"capacity": size.capacity}}
+    peer = workload.peer_options | {"buffer_size": size.capacity}
+    workload = replace(workload, agent=agent, peer_options=peer, warmup=100 + min(steps, 20))
+    if size.envs == 256:  # An update for each step of all the envs, as is usual with so many.
+        agent, peer = (
+            agent | {"train_every": 256, "warmup_steps": 512},
+            peer | {"train_freq": 1, "learning_starts": 512},
+        )
+        workload = replace(workload, num_envs=256, agent=agent, peer_options=peer, warmup=2048, steps=8192)
+    if name == "c51":
+        workload = replace(workload, agent=workload.agent | {"v_min": 0, "v_max": 100}, peer_class="QRDQN")
+    return sized(workload, size, [size.width] * 2, **({"n_quantiles": 51} if name == "c51" else {}))
+
+
+WORKLOADS = {
+    f"{name.replace('_', '-')}-{label}": build(name, size)
+    for build, names, sizes in [
+        (on_policy, ["ppo", "a2c", "trpo", "reinforce", "vpg", "actor_critic", "a3c"], SIZES),
+        (off_policy, ["dqn", "c51", "ddpg", "td3", "sac"], SIZES | {"10x-buffer": Size(capacity=10_000_000)}),
+    ]
+    for name in names
+    for label, size in sizes.items()
+}

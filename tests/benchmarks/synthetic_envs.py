@@ -13,7 +13,9 @@ ACTIONS = {"Discrete": spaces.Discrete(4), "Continuous": spaces.Box(-1, 1, (3,))
 class Slideshow(gym.Env):
     """Shows a few random observations in turn."""
 
-    def __init__(self, observations, actions):
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012  Stable-Baselines3 asks for it, and never renders.
+
+    def __init__(self, observations, actions, render_mode=None):
         self.observation_space, self.action_space = OBSERVATIONS[observations], ACTIONS[actions]
         self.observation_space.seed(0)
         self.slides = [self.observation_space.sample() for _ in range(7)]
