@@ -20,27 +20,46 @@ class WholeEpisodes(RolloutBuffer):
 
     def __init__(self, finished: RolloutBuffer, num_envs: int) -> None:
         self.finished = finished
-        self.running: list[list[Transition]] = [[] for _ in range(num_envs)]
+        self.length = np.zeros(num_envs, np.int64)
+        """Of each env's running episode."""
+        self.running: dict[str, Array] = {}
+        """The fields of those episodes, each [T,N,...]. T grows as needed."""
 
     def __len__(self) -> int:
         """The steps of the episodes that have ended."""
         return len(self.finished)
 
     def add(self, transition: Transition) -> None:
-        rows = [transition] if len(self.running) == 1 else _rows(transition)
-        for env, row in zip(transition.env.tolist(), rows, strict=True):
-            episode = self.running[env]
-            episode.append(row)
-            if row.terminated[0] or row.truncated[0]:
-                for step in episode:
-                    self.finished.add(step)
-                episode.clear()
-            elif len(episode) == LONG_EPISODE:
-                log.warning(
-                    "an episode has lasted %d steps, and this agent learns nothing from it until it ends; "
-                    "set env.max_episode_steps, or use a critic and an estimator that bootstraps",
-                    LONG_EPISODE,
-                )
+        env = transition.env
+        time = self.length[env]
+        self._put(transition, time, env)
+        self.length[env] = time + 1
+        for ended in env[transition.terminated | transition.truncated]:
+            self.finished.extend(self._episode(ended))
+            self.length[ended] = 0
+        if (self.length[env] == LONG_EPISODE).any():
+            log.warning(
+                "an episode has lasted %d steps, and this agent learns nothing from it until it ends; "
+                "set env.max_episode_steps, or use a critic and an estimator that bootstraps",
+                LONG_EPISODE,
+            )
+
+    def _put(self, steps: Transition, time: Array, env: Array | int) -> None:
+        needed = int(time.max(initial=0)) + 1
+        for name, rows in steps.arrays().items():
+            held = self.running.get(name)
+            if held is None or len(held) < needed:
+                larger = np.empty((2 * needed, len(self.length), *rows.shape[1:]), rows.dtype)
+                if held is not None:
+                    larger[: len(held)] = held
+                held = self.running[name] = larger
+            held[time, env] = rows
+
+    def _episode(self, env: int) -> Transition:
+        """A copy, as steps of env 0."""
+        episode = Transition(**{name: held[: self.length[env], env].copy() for name, held in self.running.items()})
+        episode.env[:] = 0
+        return episode
 
     def drain(self, steps: int) -> Transition:
         """Every finished episode, however many more than ``steps`` they hold, in one column."""
@@ -48,23 +67,18 @@ class WholeEpisodes(RolloutBuffer):
 
     def truncate(self, envs: Array) -> None:
         """An episode that will never be whole is dropped."""
-        for env in envs:
-            self.running[env].clear()
+        self.length[envs] = 0
 
     def state_dict(self) -> State:
-        running = [Transition.concatenate(episode).arrays() if episode else None for episode in self.running]
+        running = [self._episode(env).arrays() if length else None for env, length in enumerate(self.length)]
         return {"finished": self.finished.state_dict(), "running": running}
 
     def load_state_dict(self, state: State) -> None:
         self.finished.load_state_dict(state["finished"])
-        self.running = [_rows(Transition(**saved).map(np.array)) if saved else [] for saved in state["running"]]
-
-
-def _rows(steps: Transition) -> list[Transition]:
-    """Each row as a step of env 0."""
-    arrays = steps.arrays() | {"env": np.zeros_like(steps.env)}
-    columns = [array[:, None] for array in arrays.values()]
-    return [Transition(**dict(zip(arrays, row, strict=True))) for row in zip(*columns, strict=True)]
+        self.length[:] = [len(saved["reward"]) if saved else 0 for saved in state["running"]]
+        for env, saved in enumerate(state["running"]):
+            if saved:
+                self._put(Transition(**saved), np.arange(self.length[env]), env)
 
 
 class EpisodeClock(Stateful):

@@ -27,6 +27,8 @@ _CHUNK = 2**21
 """The most numbers of observations that are valued at once."""
 _GLANCE = 2**17
 """The most numbers of observations that are passed through the policy for a diagnostic alone."""
+_MANY_STEPS = 256
+"""From here on, batches of whole episodes seldom repeat a size, and to collect one takes far longer than its update."""
 
 
 class OnPolicyBatch(NamedTuple, Generic[T]):
@@ -80,12 +82,13 @@ class OnPolicyAgent(DeepAgent[SpecT]):
 
     def compile(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         """Have the executor run ``function(batch, *tensors)`` as it runs ``update``. Call it on ``*batch, *arrays``."""
-        size = len(OnPolicyBatch._fields)
+        spec, size = self.spec, len(OnPolicyBatch._fields)
+        large = spec.rollout_steps * self.context.num_envs >= _MANY_STEPS
 
         def normalized(obs: Tensor, *rest: Tensor) -> Any:
             return function(OnPolicyBatch(self.normalizer(obs), *rest[: size - 1]), *rest[size - 1 :])
 
-        return self.executor.compile(name, normalized)
+        return self.executor.compile(name, normalized, eager=spec.whole_episodes and large and not spec.batch_size)
 
     def _skeleton(self) -> None:
         spec, context = self.spec, self.context

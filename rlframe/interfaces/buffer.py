@@ -1,6 +1,7 @@
 """Buffers: a rollout buffer is drained, a replay buffer is sampled."""
 
 from abc import ABC, abstractmethod
+from operator import itemgetter
 from typing import ClassVar
 
 from rlframe.interfaces.context import Context
@@ -24,6 +25,11 @@ class Buffer(Stateful, ABC):
 
 
 class RolloutBuffer(Buffer):
+    def extend(self, steps: Transition) -> None:
+        """Store successive steps [T] of one env. Override it where that is quicker than one by one."""
+        for row in range(len(steps)):
+            self.add(steps.map(itemgetter(slice(row, row + 1))))
+
     @abstractmethod
     def drain(self, steps: int) -> Transition:
         """Empty the buffer, which holds at least ``steps`` × N transitions, into arrays [steps,N].

@@ -12,7 +12,8 @@ LIKE_A2C = {"a2c": {"optimizer": "rmsprop"}, "a3c": {"optimizer": "rmsprop"}, "v
 def workload(env, num_envs, agent, peer_class, peer, rollouts, target):
     agent = agent | {"normalize_obs": False, "normalize_reward": False}
     rollout = num_envs * agent["rollout_steps"]
-    warmup, peer = rollout * max(rollouts // 8, 1), peer | {"n_steps": agent["rollout_steps"]}
+    first_update = 2 if agent["name"] == "reinforce" else 1  # It waits for the end of an episode.
+    warmup, peer = rollout * max(rollouts // 8, first_update), peer | {"n_steps": agent["rollout_steps"]}
     return Workload(env, num_envs, agent, peer_class, peer, warmup=warmup, steps=rollouts * rollout, target=target)
 
 

@@ -47,7 +47,7 @@ def sized(workload, size, hidden, **policy):
 
 
 def on_policy(name, size):
-    """On images, policy and critic share their convolutions wherever the algorithm allows it, on both sides."""
+    """On images, policy and critic share their convolutions, on both sides, wherever one loss trains both."""
     envs = size.envs or {"trpo": 2, "reinforce": 1, "vpg": 1, "actor_critic": 1}.get(name, 8)
     steps = 16_384 if envs == 256 else 256 if size.heavy else 2048
     if name == "ppo":
@@ -55,17 +55,18 @@ def on_policy(name, size):
         workload = on.ppo(size.env("Discrete"), envs, rollout // envs, batch_size, 4, steps // rollout, target=1)
     elif name == "trpo":
         steps //= 4 if size.images or envs == 256 else 1
-        agent = {"name": name, "rollout_steps": steps // envs}
-        workload = on.workload(size.env("Continuous"), envs, agent, "TRPO", {}, rollouts=1, target=1)
+        batch = {"batch_size": min(steps, 128)}
+        agent = {"name": name, "rollout_steps": steps // envs, **batch}
+        workload = on.workload(size.env("Continuous"), envs, agent, "TRPO", batch, rollouts=1, target=1)
     else:
         length = {"actor_critic": 1, "a2c": 5, "a3c": 5}.get(name, 32 if envs == 256 else 200)
         rollouts = min(max(steps // (envs * length), 4), 16 if size.heavy else 256)
         workload = replace(on.one_step_a_rollout(name, envs, length, rollouts), env=size.env("Discrete"))
     if not size.images:
         return sized(workload, size, [size.width] * 2)
-    shared = name not in ("trpo", "reinforce")
-    workload = replace(workload, agent=workload.agent | {"shared_network": shared})
-    return sized(workload, size, [], share_features_extractor=name != "trpo")
+    shared = name not in ("trpo", "vpg")
+    workload = replace(workload, agent=workload.agent | {"shared_network": shared and name != "reinforce"})
+    return sized(workload, size, [], share_features_extractor=shared)
 
 
 def off_policy(name, size):

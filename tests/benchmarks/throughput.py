@@ -31,18 +31,20 @@ WORKLOADS = USUAL | size_workloads.WORKLOADS
 def ours(workload, device):
     import rlframe
 
-    times = {}
+    marks = {}
 
     class Clock:
         @rlframe.hookimpl
         def rlframe_metrics(self, training):
-            times[training.step] = time.perf_counter()
+            others = getattr(training.agent, "worker_steps", 0)  # Of a3c's other processes.
+            marks[training.step] = training.step + others, time.perf_counter()
 
     end = workload.warmup + workload.steps
     with tempfile.TemporaryDirectory() as folder:
         config = {"out": folder, "device": device, "log_every": math.gcd(workload.warmup, workload.steps)}
         rlframe.train(workload.config(end) | config, hooks=[Clock()], progress=False)
-    return workload.steps / (times[end] - times[workload.warmup])
+    (before, began), (after, ended) = marks[workload.warmup], marks[end]
+    return (after - before) / (ended - began)
 
 
 def peer_model(workload, device, package, threads):

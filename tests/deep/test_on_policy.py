@@ -1,8 +1,13 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from on_policy import CONTINUOUS, batches_of, make_agent, random_rollout, step, weights
+from rlframe import RolloutBuffer
 from rlframe.deep import episodes, on_policy
 
 # At zero observations a new critic says 0, so a reward of 1 has a TD error of 1.
@@ -113,3 +118,19 @@ def test_drift_takes_evenly_spaced_steps_of_a_large_batch_unless_the_whole_is_ne
     batch = batch._replace(log_prob=batch.log_prob - log_ratio)
     drift = agent.drift(batch._make(None if x is None else torch.tensor(x) for x in batch), whole=whole)
     assert drift["approx_kl"].item() == pytest.approx((np.expm1(log_ratio) - log_ratio)[list(rows)].mean(), rel=1e-4)
+
+
+@given(st.lists(st.lists(st.sampled_from(["on", "on", "ends", "absent"]), min_size=3, max_size=3), max_size=30))
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_whole_episodes_come_out_in_the_order_of_their_ends(one_by_one, events):
+    buffer, running, expected = make_agent(PLAIN_REINFORCE, num_envs=3).buffer, [[], [], []], []
+    if one_by_one:
+        buffer.finished.extend = partial(RolloutBuffer.extend, buffer.finished)
+    for time, row in enumerate([*events, ["ends"] * 3]):
+        if envs := [env for env in range(3) if row[env] != "absent"]:
+            buffer.add(step(envs, [3 * time + env for env in envs], [row[env] == "ends" for env in envs]))
+        for env in envs:
+            running[env].append(3 * time + env)
+            if row[env] == "ends":
+                expected, running[env] = expected + running[env], []
+    assert buffer.drain(1).reward.ravel().tolist() == expected

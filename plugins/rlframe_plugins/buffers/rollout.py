@@ -25,6 +25,9 @@ class Steps(RolloutBuffer):
         self.parts.append(transition)
         self.size += len(transition)
 
+    def extend(self, steps: Transition) -> None:
+        self.add(steps)
+
     def drain(self, steps: int) -> Transition:
         """Where envs took unequal numbers of steps, their runs are laid end to end down the columns.
 

@@ -37,14 +37,15 @@ class Executor:
         self.choices: dict[str, dict[str, str]] = {}
         """For each function and signature, "replay", or the reason for running eagerly."""
 
-    def compile(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    def compile(self, name: str, function: Callable[..., Any], *, eager: bool = False) -> Callable[..., Any]:
         """Turn a function of tensors into a fast function of NumPy arrays.
 
         Positional arguments are arrays or None; floats arrive as float32. Keyword arguments are
         Python values that may steer branches: each combination is recorded apart. The function
         returns a tensor or a dict of tensors, which come back as arrays, or floats for scalars.
+        ``eager`` is for a function whose shapes seldom repeat, which is not worth recording.
         """
-        return _Compiled(self, name, function)
+        return _Compiled(self, name, function, eager)
 
     def state_dict(self) -> State:
         return {
@@ -78,8 +79,8 @@ class _Replay:
 
 
 class _Compiled:
-    def __init__(self, executor: Executor, name: str, function: Callable[..., Any]) -> None:
-        self.executor, self.name, self.__wrapped__ = executor, name, function
+    def __init__(self, executor: Executor, name: str, function: Callable[..., Any], eager: bool) -> None:
+        self.executor, self.name, self.__wrapped__, self.eager = executor, name, function, eager
         self.replays: dict[tuple[Any, ...], _Replay] = {}
 
     def __call__(self, *arrays: Array | None, **flags: Any) -> Any:
@@ -94,7 +95,7 @@ class _Compiled:
         executor = self.executor
         inputs = [None if array is None else _tensor(array, executor.device) for array in arrays]
         call = partial(self._detached, inputs, flags)
-        if not executor.eager:
+        if not (executor.eager or self.eager):
             choices = executor.choices.setdefault(self.name, {})
             if choices.get(str(signature), "replay" if len(choices) < MAX_RECORDINGS else None) == "replay":
                 return self._record(signature, call, inputs, arrays)

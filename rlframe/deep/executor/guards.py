@@ -116,8 +116,8 @@ class Guards:
             self.obstacle = f"it uses {name}, a {type(value).__name__} that can change unseen"
 
 
-def _global_streams() -> str:
-    return repr((random.getstate(), np.random.get_state()))  # noqa: NPY002
+def _global_streams() -> tuple[Any, ...]:
+    return random.getstate(), [np.asarray(part).tobytes() for part in np.random.get_state()]  # noqa: NPY002
 
 
 def _items(value: Any) -> list[Any]:
