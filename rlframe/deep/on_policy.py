@@ -27,7 +27,7 @@ _CHUNK = 2**21
 """The most numbers of observations that are valued at once."""
 _GLANCE = 2**17
 """The most numbers of observations that are passed through the policy for a diagnostic alone."""
-_MANY_STEPS = 256
+_MANY_STEPS = 128
 """From here on, batches of whole episodes seldom repeat a size, and to collect one takes far longer than its update."""
 
 
