@@ -9,6 +9,7 @@ from rlframe.errors import InputError
 from rlframe.interfaces.agent import AgentSpec
 from rlframe.interfaces.logger import LoggerSpec
 from rlframe.run.lookup import env_spec, wrapper_class
+from rlframe.wiring.arguments import untagged
 from rlframe.wiring.spec import Spec, option
 
 
@@ -39,6 +40,15 @@ class EnvConfig(Spec):
             return None
         # The stored id has its version, so the run means the same env for ever.
         return "".join(env_id.rpartition(":")[:2]) + env_spec(env_id).id
+
+    @field_validator("kwargs", "wrappers")
+    @classmethod
+    def _tags_can_be_read(cls, value: Any) -> Any:
+        try:
+            untagged(list(value) if isinstance(value, tuple) else value)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"has a $ tag that cannot be read: {error}") from None
+        return value
 
     @field_validator("wrappers", mode="before")
     @classmethod

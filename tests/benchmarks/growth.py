@@ -18,6 +18,7 @@ import rlframe
 
 BUFFER = "agent.buffer.capacity=1000"
 SMALL = f"{BUFFER} agent.network.hidden=[32,32] agent.batch_size=32 agent.warmup_steps=100"
+MODEL = "agent.model=ensemble agent.model.capacity=1000 agent.model.network.hidden=[32,32] agent.model.warmup_steps=250"
 RUNS = {
     **dict.fromkeys(["epsilon_greedy", "ucb", "gradient_bandit", "thompson"], ("env=rlframe/Testbed-v0", 100_000)),
     **dict.fromkeys(["q_learning", "sarsa", "expected_sarsa", "double_q", "mc_control"], ("env=Taxi-v4", 100_000)),
@@ -28,6 +29,8 @@ RUNS = {
     "actor_critic": ("env=CartPole-v1", 20_000),
     **dict.fromkeys(["dqn", "c51"], (f"env=CartPole-v1 {SMALL}", 40_000)),
     **dict.fromkeys(["ddpg", "td3", "sac"], (f"env=Pendulum-v1 {SMALL}", 20_000)),
+    "mpc": (f"env=Pendulum-v1 agent.horizon=3 agent.candidates=10 agent.elites=2 {MODEL}", 10_000),
+    "mve": (f"env=Pendulum-v1 {SMALL.replace('agent.', 'agent.base.')} {MODEL}", 10_000),
     "mcts": ("env=FrozenLake-v1 agent.simulations=50", 2000),
     "alphazero": ("env.id=CartPole-v1 env.num_envs=8 agent.simulations=4 agent.capacity=500", 12_000),
 }

@@ -276,6 +276,13 @@ def test_an_argument_that_yaml_has_no_form_for_is_replaced_whole(old, new):
     assert untagged(config.env.kwargs) == {"goal": new}
 
 
+@pytest.mark.parametrize("tag", ["{$dtype: foo}", "{$tuple: 3}", "{$array: [300], dtype: uint8}", "{$items: [[1]]}"])
+@pytest.mark.parametrize("override", ["env.kwargs.x=%s", "env.wrappers=[{name: ClipReward, min_reward: %s}]"])
+def test_a_mistyped_tag_is_named(override, tag):
+    with pytest.raises(InputError, match=r"env\.(kwargs|wrappers): has a \$ tag that cannot be read"):
+        load(override % tag)
+
+
 def test_text_over_a_schedule_is_a_number_and_no_name():
     schedule = "agent.lr={start: 0.1, end: 0}"
     assert load(schedule, ("agent.lr", "3e-4")) == load("agent.lr=3e-4")

@@ -48,6 +48,7 @@ def least_superharmonic(mdp: FiniteMDP, gamma: float) -> Array | None:
         A_ub=gamma * mdp.transitions[rows] - own_state,
         b_ub=-mdp.rewards.ravel()[rows] / scale,
         bounds=np.where(mdp.terminal[:, None], 0, [-np.inf, np.inf]),
+        method="highs-ipm",  # Where states are well connected, the simplex method takes ten times as long.
     )
     if not result.success:
         log.warning("HiGHS found no solution, so policy iteration goes on: %s", result.message)
