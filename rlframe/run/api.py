@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlframe.collector import collector_paused
+from rlframe.collector import collect_if_grown, collector_paused
 from rlframe.errors import InputError
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.state import State, capture
@@ -186,6 +186,7 @@ def _prepared(config: RunConfig, env: MakeEnv | None) -> Iterator[Training]:
             model=_model(factory) if spec.needs_model else None,
             make_env=factory if spec.needs_env or spec.acts_with_env else None,
         )
+        collect_if_grown()
         try:
             with collector_paused():
                 agent = spec.build(context)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.collector import collector_paused
+from rlframe.collector import collect_if_grown, collector_paused
 from rlframe.errors import InputError
 from rlframe.interfaces.agent import Agent, AgentSpec
 from rlframe.interfaces.context import Context
@@ -106,6 +106,7 @@ class PolicyFile:
             executor=config["executor"],
             make_env=self.env_factory(env) if self.spec.acts_with_env else None,
         )
+        collect_if_grown()
         with collector_paused():
             agent = self.spec.build(context)
         agent.load_state_dict(self.record["agent"])
