@@ -41,6 +41,9 @@ class GivenPolicy(Stateful):
             self.table = _one_hot(np.concatenate([_choices(actor, some) for some in blocks]), actions)
             if context.masked:
                 self.source, self.second = actor, np.full(states, -1)
+        held = vars(asked.agent) if (asked := self.actor or self.source) else {}
+        self.streams = {name: value for name, value in held.items() if isinstance(value, np.random.Generator)}
+        """Of a policy that draws its actions, so that a resume goes on with the same draws."""
 
     def __call__(self, obs: Array, allowed: Array | None) -> Array:
         """π(·|s) among the allowed actions, [n,A]; uniform where it gives none of them a chance."""

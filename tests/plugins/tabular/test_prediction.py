@@ -7,6 +7,7 @@ import rlframe
 from classical import copies, learner, teach, trained, transition
 from rlframe.mdp import ModelEnv, ModelVectorEnv, evaluate_policy, uniform_policy
 from rlframe.wiring.config import load_config
+from runs import Crash, CrashAfter, assert_same_run
 
 ESTIMATORS = ["monte_carlo", "td", {"name": "n_step", "n": 2}, {"name": "gae", "lam": 0.5}, "vtrace", "episode_return"]
 OFF_POLICY = {"policy": [1], "behaviour": [[0.5, 0.5]], "gamma": 1, "lr": None}
@@ -164,6 +165,15 @@ def test_a_trained_policy_takes_its_best_allowed_action():
     assert rlframe.load_policy(run).agent.weights[0] == 2
     assert run.metrics[-1]["value_error"] == pytest.approx(0)
     assert run.evaluation.returns == source.evaluation.returns == [2] * 10
+
+
+def test_a_run_on_another_runs_random_policy_resumes_exactly():
+    source = rlframe.train({"env": "Taxi-v4", "agent": prediction(), "steps": 1, "eval": {"episodes": 0}})
+    config = {"env": "Taxi-v4", "agent": prediction(policy=str(source.path)), "steps": 600, "log_every": 100}
+    config |= {"eval": {"episodes": 0}, "checkpoint_every": 100}
+    with pytest.raises(Crash):
+        rlframe.train(config | {"out": "broken"}, hooks=[CrashAfter(300)])
+    assert_same_run(rlframe.resume("broken").path, rlframe.train(config).path)
 
 
 def test_probabilities_outside_a_row_get_one_plain_message():
