@@ -44,10 +44,7 @@ class EnvConfig(Spec):
     @field_validator("kwargs", "wrappers")
     @classmethod
     def _tags_can_be_read(cls, value: Any) -> Any:
-        try:
-            untagged(list(value) if isinstance(value, tuple) else value)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise ValueError(f"has a $ tag that cannot be read: {error}") from None
+        untagged(list(value) if isinstance(value, tuple) else value)
         return value
 
     @field_validator("wrappers", mode="before")

@@ -1,10 +1,12 @@
 """What variants are called. Names come from configs, so they may hold any character."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from rlframe.errors import InputError
 from rlframe.wiring.arguments import untagged
 
 
@@ -19,7 +21,8 @@ def shortened(text: str, width: int) -> str:
 
 def written(value: Any) -> str:
     """A value as an override would give it; a plugin with options as ``gae(lam=0.9)``."""
-    value = untagged(value)
+    with suppress(InputError):  # The message about a mistyped tag names its variant too.
+        value = untagged(value)
     if isinstance(value, Mapping):
         options = ", ".join(f"{key}={written(item)}" for key, item in value.items() if key != "name")
         name = written(value["name"]) if "name" in value else ""

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from rlframe.errors import InputError
+
 
 def tagged(value: Any) -> Any:
     """A mapping with a ``$`` key in place of such a value, and any other value as it is."""
@@ -31,9 +33,16 @@ def is_tagged(value: Mapping[Any, Any]) -> bool:
 
 def untagged(value: Any) -> Any:
     """A new copy, with every tag turned back into its value."""
+    try:
+        return _untagged(value)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"has a $ tag that cannot be read: {error}") from None
+
+
+def _untagged(value: Any) -> Any:
     match value:
         case {"$tuple": items}:
-            return tuple(map(untagged, items))
+            return tuple(map(_untagged, items))
         case {"$array": items, "dtype": dtype}:
             return np.array(items, dtype)
         case {"$dtype": name}:
@@ -41,9 +50,9 @@ def untagged(value: Any) -> Any:
         case {"$path": path}:
             return Path(path)
         case {"$items": items}:
-            return {untagged(key): untagged(item) for key, item in items}
+            return {_untagged(key): _untagged(item) for key, item in items}
         case dict():
-            return {key: untagged(item) for key, item in value.items()}
+            return {key: _untagged(item) for key, item in value.items()}
         case list():
-            return list(map(untagged, value))
+            return list(map(_untagged, value))
     return value

@@ -92,3 +92,8 @@ def test_an_env_gets_swept_arguments_as_they_were_given(grid):
     points = expand("ppo-cartpole", read_axes(grid), 1, {})
     assert [untagged(point.configs[0].env.kwargs) for point in points] == [{"goal": (0, 0)}, {"goal": (3, 3)}]
     assert "goal=(3,3)" in label(points[1].overrides)
+
+
+def test_a_mistyped_tag_is_named_with_its_variant():
+    with pytest.raises(InputError, match=r"cannot be read.*in the variant env.kwargs.x=\(\$tuple=3\)"):
+        expand("ppo-cartpole", read_axes({"env.kwargs.x": [{"$tuple": 3}, 2]}), 1, {})
