@@ -144,7 +144,8 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         """From a rollout [T,N] to a flat batch with its advantages and targets."""
         spec, unit, shape = self.spec, self.unit, steps.reward.shape
         flat = steps.map(lambda array: array.reshape(-1, *array.shape[2:]))
-        most = min(spec.rollout_steps * self.context.num_envs, max(_CHUNK // self.context.observations.size, 1))
+        usual = max(spec.rollout_steps * self.context.num_envs, _MANY_STEPS if spec.whole_episodes else 1)
+        most = min(usual, max(_CHUNK // self.context.observations.size, 1))
         seen = _in_chunks(self._assess, most, flat.obs, flat.action, flat.mask)
         value = seen["value"].reshape(shape)
         # The estimator works on raw rewards; only the critic's unit is scaled.

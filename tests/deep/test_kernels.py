@@ -75,8 +75,9 @@ def test_softplus_is_right_far_out():
         lambda x, y: torch.cat([(z := x * 2), z.exp()]).mul_(3)[:4] + z,
         lambda x, y: torch.cat([(x * 2)[1:], (y * 2)[::2], (x > 0) * 1]),
         lambda x, y: torch.cat([torch.cat([x * 2, y * 3]), (x[:, None] * y).T.reshape(-1)]),
+        lambda x, y: torch.cat([x * 2, z := y * 3, torch.as_strided_copy(z, [2], [1], 1)]),
     ],
-    ids=["temporaries", "inputs and constants", "twice", "read afterwards", "parts and types", "nested"],
+    ids=["temporaries", "inputs and constants", "twice", "read afterwards", "parts and types", "nested", "strided"],
 )
 def test_vectors_that_are_joined(function):
     assert_replays(function, *normal(4, 4))

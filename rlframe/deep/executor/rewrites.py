@@ -74,6 +74,8 @@ def _adjacent(x: Tensor, y: Tensor) -> bool:
 def _joined_in_place(operations: list[Operation], result: Any) -> list[Operation]:
     """Have the parts of a concatenated vector, such as a flat gradient, written straight into it."""
     temporary, last_use = lifetimes(operations, result)
+    # These count from the start of the storage, which would no longer be that of the part.
+    temporary -= {key for operation in operations if "as_strided" in operation.name for key in operation.reads()}
     homes: dict[int, Tensor] = {}
     kept: list[Operation] = []
     for index, operation in enumerate(operations):
@@ -89,7 +91,7 @@ def _joined_in_place(operations: list[Operation], result: Any) -> list[Operation
         if not any(movable):
             kept.append(operation)
             continue
-        temporary.remove(storage(operation.result))  # It stays where its parts expect it.
+        temporary.discard(storage(operation.result))  # It stays where its parts expect it.
         for part, place, moves in zip(parts, operation.result.split([len(x) for x in parts]), movable, strict=True):
             if moves:
                 homes[storage(part)] = place
