@@ -75,7 +75,8 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         Of a large batch it takes evenly spaced steps, unless a decision needs the ``whole``.
         """
         if not whole and (stride := math.ceil(batch.obs.numel() / _GLANCE)) > 1:
-            batch = batch._make(None if field is None else field[::stride] for field in batch)
+            fields: list[Any] = [None if field is None else field[::stride] for field in batch]
+            batch = OnPolicyBatch(*fields)
         with inference(self.policy):
             log_prob = self.policy.distribution(batch.obs, batch.mask).log_prob(batch.action)
         return ratio_metrics(log_prob - batch.log_prob)
