@@ -31,8 +31,19 @@ COMMANDS = [
     "evaluate deep",
     "plot deep",
     "export deep",
+    "train ppo-cartpole steps=1024 agent.epochs=1 agent.network.hidden=[1024,1024] out=wide",
+    "resume wide steps=2048",
+    "evaluate wide",
+    "export wide",
+    f"sweep q_learning-taxi steps={STEPS} agent.gamma=0.9,0.99 --seeds 10 out=grid",
+    "report grid",
+    "plot grid",
+    "lab env=FrozenLake-v1 estimator=monte_carlo,td,gae",
+    "lab env=Taxi-v4 estimator=monte_carlo,td,gae",
+    "reference",
     "new estimator mine",
     "check estimator gae",
+    "check agent ppo",
 ]
 RLFRAME = Path(sys.executable).with_name("rlframe")
 

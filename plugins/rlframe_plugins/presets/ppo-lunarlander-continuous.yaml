@@ -6,5 +6,6 @@ agent:
   estimator: {name: gae, lam: 0.97}
   rollout_steps: 128
   batch_size: 256
-  lr: {start: 1e-3, end: 0}
+  lr: {start: 2e-3, end: 0}
+  log_std: -0.7
 steps: 250_000
