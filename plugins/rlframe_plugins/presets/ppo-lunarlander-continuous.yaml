@@ -8,4 +8,4 @@ agent:
   batch_size: 256
   lr: {start: 2e-3, end: 0}
   log_std: -0.7
-steps: 250_000
+steps: 400_000
