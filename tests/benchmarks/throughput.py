@@ -15,7 +15,7 @@ import multiprocessing
 import resource
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import ExitStack
 from statistics import median
 
@@ -76,6 +76,10 @@ def has_peer(package, workload):
     return peer_class(package, workload) is not None
 
 
+def load(module):
+    importlib.import_module(module)
+
+
 def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
@@ -85,6 +89,7 @@ def compare(workload, rounds, device, with_sbx):
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in ("rlframe", "sb3", "sbx")}
+        wait([pools["rlframe"].submit(load, "torch"), pools["sb3"].submit(load, "stable_baselines3")])  # Side by side.
         jobs = {"rlframe": (ours,), "sb3, 1 thread": (peer, "sb3", 1), "sb3, 2 threads": (peer, "sb3", 2)}
         if with_sbx and workload.with_sbx and pools["sbx"].submit(has_peer, "sbx", workload).result():
             jobs["sbx"] = (peer, "sbx", 1)
