@@ -1,6 +1,6 @@
 """The memory that a full replay buffer takes, and prioritised sampling against Tianshou's.
 
-    python tests/benchmarks/replay_buffers.py {halfcheetah,atari,speed}
+    python tests/benchmarks/replay_buffers.py {halfcheetah,atari,speed,tenfold}
 
 The transitions are random numbers in the shapes of those envs. Memory is the growth of the process's
 resident size. Speed needs the tianshou package.
@@ -75,11 +75,24 @@ def speed():
         print(f"batch {size}: rlframe {own:.0f} µs, tianshou {theirs:.0f} µs, {theirs / own:.1f}x (target 2x)")
 
 
+def tenfold():
+    errors = np.random.default_rng(0).random((1000, 256), np.float32)
+    for name in "replay", "prioritized":
+        for capacity in MILLION, 10 * MILLION:
+            buffer, times = filled(name, capacity, HALFCHEETAH, capacity, 1000, 1000), []
+            for row in errors:
+                began = time.perf_counter()
+                buffer.prioritize(buffer.sample(len(row), 0.99).slot, row)
+                times.append(time.perf_counter() - began)
+            print(f"{name}, {capacity:,} transitions: {1e6 * median(times):.0f} µs a batch of 256", flush=True)
+
+
 if __name__ == "__main__":
     jobs = {
         "halfcheetah": lambda: memory(MILLION, HALFCHEETAH, num_envs=100, episode=1000),
         "atari": lambda: memory(100_000, ATARI, num_envs=1, episode=200),
         "speed": speed,
+        "tenfold": tenfold,
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("job", choices=jobs)
