@@ -17,6 +17,8 @@ import torch
 
 from rlframe.deep.on_policy import OnPolicyAgent
 from rlframe.interfaces.context import Context
+from rlframe.interfaces.records import Array
+from rlframe.kernels import kernel
 from rlframe.run.envs import EnvFailure
 from rlframe.run.envs.local import LocalEnvs
 
@@ -34,14 +36,19 @@ class _Shared:
         self.vector = np.frombuffer(parameters, np.float32)
         self.taken = np.concatenate(self.own)
         """The shared parameters, when this process last took them."""
-        self.parts = np.split(self.taken, np.cumsum([len(part) for part in self.own[:-1]]))
+        cuts = np.cumsum([len(part) for part in self.own[:-1]])
+        self.parts = list(zip(self.own, np.split(self.taken, cuts), np.split(self.vector, cuts), strict=True))
 
     def exchange(self) -> None:
         """Add this process's change to the shared parameters, and go on from the sum of everyone's."""
-        self.vector += np.concatenate(self.own) - self.taken
-        self.taken[:] = self.vector
-        for own, part in zip(self.own, self.parts, strict=True):
-            own[:] = part
+        for own, taken, shared in self.parts:
+            _exchange(own, taken, shared)
+
+
+@kernel
+def _exchange(own: Array, taken: Array, shared: Array) -> None:
+    for index in range(len(own)):
+        own[index] = taken[index] = shared[index] = shared[index] + (own[index] - taken[index])
 
 
 def _parameters(agent: Learner) -> list[Any]:

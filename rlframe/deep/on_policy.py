@@ -14,6 +14,7 @@ from rlframe.deep.distributions import Distribution
 from rlframe.deep.episodes import EpisodeClock, WholeEpisodes
 from rlframe.deep.losses import ratio_metrics
 from rlframe.deep.normalization import ReturnScale
+from rlframe.deep.notes import Notes
 from rlframe.deep.policies import Outputs, StochasticPolicy
 from rlframe.interfaces.agent import Metrics
 from rlframe.interfaces.buffer import RolloutBuffer
@@ -27,6 +28,8 @@ _CHUNK = 2**21
 """The most numbers of observations that are valued at once."""
 _GLANCE = 2**17
 """The most numbers of observations that are passed through the policy for a diagnostic alone."""
+_LARGE_OBSERVATION = 2**12
+"""From this size on, it pays to note values while acting, where a shared network gives them anyway."""
 _MANY_STEPS = 128
 """From here on, batches of whole episodes seldom repeat a size, and to collect one takes far longer than its update."""
 
@@ -107,12 +110,24 @@ class OnPolicyAgent(DeepAgent[SpecT]):
             self.buffer: RolloutBuffer = WholeEpisodes(finished, context.num_envs)
         elif context.learning:
             self.buffer = spec.buffer.build(context)
+        large = context.observations.size >= _LARGE_OBSERVATION and self.device.type == "cpu"
+        noting = context.learning and large and spec.shared_network and not spec.whole_episodes
+        self._notes = Notes(spec.rollout_steps, context.num_envs) if noting else None
+        self._act_and_assess = self.executor.compile("act_and_assess", self._sample_and_assess)
         self._assess = self.executor.compile("assess", self._assess_steps)
         self._value_of = self.executor.compile("value", self._value_alone)
         self._update = self.compile("update", self.update)
 
+    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
+        if not (explore and self._notes and type(self.policy) is StochasticPolicy):
+            return super().act(obs, explore=explore, mask=mask)
+        self._notes.latest = self._act_and_assess(obs, mask)
+        return self._notes.latest["action"]
+
     def observe(self, transition: Transition) -> Metrics | None:
         spec = self.spec
+        if self._notes:
+            self._notes.keep(transition)
         self.buffer.add(transition)
         self.steps += len(transition)
         if spec.discount_gradient and not spec.whole_episodes:  # Whole episodes all start at 0.
@@ -147,7 +162,8 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         flat = steps.map(lambda array: array.reshape(-1, *array.shape[2:]))
         usual = max(spec.rollout_steps * self.context.num_envs, _MANY_STEPS if spec.whole_episodes else 1)
         most = min(usual, max(_CHUNK // self.context.observations.size, 1))
-        seen = _in_chunks(self._assess, most, flat.obs, flat.action, flat.mask)
+        noted = self._notes.take(steps) if self._notes else None
+        seen = noted or _in_chunks(self._assess, most, flat.obs, flat.action, flat.mask)
         value = seen["value"].reshape(shape)
         # The estimator works on raw rewards; only the critic's unit is scaled.
         rollout = Rollout(
@@ -192,6 +208,15 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         unknown[-1], next_value[:-1] = True, value[1:]
         next_value[unknown] = _in_chunks(self._value_of, chunk, steps.next_obs[unknown])["value"]
         return next_value
+
+    def _sample_and_assess(self, obs: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
+        with inference(self.policy, self.critic):
+            distribution, value = self.distribution_and_value(self.normalizer(obs), mask)
+            return {
+                "action": (action := distribution.sample()),
+                "log_prob": distribution.log_prob(action),
+                "value": value,
+            }
 
     def _assess_steps(self, obs: Tensor, action: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
         with inference(self.policy, *([self.critic] if self.spec.has_critic else [])):

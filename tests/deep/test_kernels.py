@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from torch.nn.functional import huber_loss, linear, softplus
+from torch.nn.functional import conv2d, huber_loss, linear, softplus
 
 from rlframe.deep import Executor
 
@@ -92,6 +92,14 @@ def test_several_tensors_follow_others(cuts):
         return x
 
     assert_replays(follow, *normal(12, 12))
+
+
+@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
+@pytest.mark.parametrize("options", [{}, {"stride": (2, 3)}, {"stride": 9}, {"padding": 1}, {"dilation": 2}], ids=str)
+@pytest.mark.parametrize(("images", "channels"), [(1, 3), (1, 1), (2, 3)])
+def test_a_convolution_and_its_gradients(layout, options, images, channels):
+    layer = with_gradients(lambda x, w, b: conv2d(x.contiguous(memory_format=layout), w, b, **options))
+    assert_replays(layer, *normal((images, channels, 9, 8), (4, channels, 3, 2), 4))
 
 
 def test_layers_that_are_large_enough_for_several_threads():

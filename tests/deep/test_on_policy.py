@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from on_policy import CONTINUOUS, batches_of, make_agent, random_rollout, step, weights
+import rlframe
 from rlframe import RolloutBuffer
 from rlframe.deep import episodes, on_policy
+from runs import SMALL_PPO, Crash, CrashAfter, assert_same_run
 
 # At zero observations a new critic says 0, so a reward of 1 has a TD error of 1.
 TIMED = {"name": "a2c", "estimator": "td", "gamma": 0.5, "discount_gradient": True}
@@ -134,3 +136,37 @@ def test_whole_episodes_come_out_in_the_order_of_their_ends(one_by_one, events):
             if row[env] == "ends":
                 expected, running[env] = expected + running[env], []
     assert buffer.drain(1).reward.ravel().tolist() == expected
+
+
+@pytest.mark.parametrize("mishap", [None, "saved", "another action", "an env is absent"])
+def test_values_noted_while_acting_are_those_of_a_second_pass_and_are_used_only_when_whole(monkeypatch, mishap):
+    monkeypatch.setattr(on_policy, "_LARGE_OBSERVATION", 1)
+    config, rng = {"name": "a2c", "shared_network": True, "rollout_steps": 3}, np.random.default_rng(0)
+    agent, passes, batches = make_agent(config, CONTINUOUS, num_envs=2), [], []
+    for time in range(7):
+        if (time, mishap) == (1, "saved"):
+            state, agent = agent.state_dict(), make_agent(config, CONTINUOUS, num_envs=2)
+            agent.load_state_dict(state)
+        if time == 1:
+            batches, assess = batches_of(agent), agent._assess
+            agent._assess = lambda *arrays, f=assess, done=batches: passes.append(len(done)) or f(*arrays)
+        taken = step([0, 1])
+        taken.obs = rng.standard_normal((2, 3), np.float32)
+        taken.action = agent.act(taken.obs, explore=True)
+        if (time, mishap) == (1, "another action"):
+            taken.action = -taken.action
+        agent.observe(taken.map(lambda array: array[1:]) if (time, mishap) == (1, "an env is absent") else taken)
+    assert (len(batches), passes) == (2, [] if mishap in (None, "saved") else [0])
+    for batch in batches:
+        wanted = assess(batch.obs, batch.action, None)
+        np.testing.assert_allclose([batch.log_prob, batch.value], [wanted["log_prob"], wanted["value"]], atol=1e-5)
+
+
+def test_a_run_on_noted_values_resumes_exactly_in_mid_rollout(monkeypatch):
+    monkeypatch.setattr(on_policy, "_LARGE_OBSERVATION", 1)
+    monkeypatch.setattr(on_policy.OnPolicyAgent, "_assess_steps", None)  # Nothing is valued twice.
+    config = {"env": {"id": "CartPole-v1", "num_envs": 2}, "agent": SMALL_PPO | {"shared_network": True}}
+    config |= {"steps": 256, "checkpoint_every": 70, "log_every": 50}
+    with pytest.raises(Crash):
+        rlframe.train(config | {"out": "broken"}, hooks=[CrashAfter(150)])
+    assert_same_run(rlframe.resume("broken").path, rlframe.train(config).path)

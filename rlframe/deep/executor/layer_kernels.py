@@ -1,4 +1,4 @@
-"""The operations of dense layers and their optimiser, where nearly all of an update's time goes."""
+"""The operations of layers and their optimiser, where nearly all of an update's time goes."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rlframe.deep.executor import loops
 from rlframe.deep.executor.numpy_kernels import RULES, Calls, rule
@@ -14,6 +15,7 @@ from rlframe.interfaces.records import Array
 _LARGE_PRODUCT = 10**6
 """Up to this many multiplications NumPy's BLAS has kernels that skip packing. Beyond, torch's is faster."""
 _LARGE_RESULT = 2**15
+_LARGE_PATCHES = 2**18
 _MANY_ROWS = 32
 
 
@@ -56,6 +58,33 @@ def _layer(out: Array, bias: Array, x: Array, y: Array, *, relu: bool) -> Calls 
         return [*product, partial(loops.add_bias, out, bias, np.float32(0 if relu else -np.inf))]
     # Acting in one env needs no loop, so a loaded policy does not wait for Numba.
     return [*product, partial(np.add, out[0], bias, out[0]), *((RULES["relu"](out, out) or []) if relu else [])]
+
+
+@rule("convolution", any_size=True)
+def _convolve(
+    out: Array,
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+) -> Calls | None:
+    """One image, channels last, as a product of its patches. torch's set-up takes as long as the arithmetic."""
+    plain = not (any(padding) or transposed) and set(dilation) == {1} and groups == 1
+    if not (plain and x.ndim == 4 and len(x) == 1 and len(stride) == 2 and bias is not None):
+        return None
+    image, result, filters = np.moveaxis(x[0], 0, -1), np.moveaxis(out[0], 0, -1), np.moveaxis(weight, 1, -1)
+    windows = sliding_window_view(image, filters.shape[1:])[:: stride[0], :: stride[1], 0]
+    if not _dense(image, result, bias) or windows.size > _LARGE_PATCHES:
+        return None
+    patches, rows = np.empty(windows.shape, np.float32), np.empty(filters.shape, np.float32)
+    result = result.reshape(-1, len(bias))
+    product = _layer(result, bias, patches.reshape(len(result), -1), rows.reshape(len(bias), -1).T, relu=False)
+    return product and [partial(patches.__setitem__, ..., windows), partial(rows.__setitem__, ..., filters), *product]
 
 
 def _backward(loop: Any, out: Array, gradient: Array, y: Array, *options: Any) -> Calls | None:
