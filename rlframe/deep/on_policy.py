@@ -121,8 +121,9 @@ class OnPolicyAgent(DeepAgent[SpecT]):
     def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
         if not (explore and self._notes and type(self.policy) is StochasticPolicy):
             return super().act(obs, explore=explore, mask=mask)
-        self._notes.latest = self._act_and_assess(obs, mask)
-        return self._notes.latest["action"]
+        seen: dict[str, Array] = self._act_and_assess(obs, mask)
+        self._notes.latest = seen
+        return seen["action"]
 
     def observe(self, transition: Transition) -> Metrics | None:
         spec = self.spec

@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from on_policy import CONTINUOUS, batches_of, make_agent, random_rollout, step, weights
 import rlframe
+from on_policy import CONTINUOUS, batches_of, make_agent, random_rollout, step, weights
 from rlframe import RolloutBuffer
 from rlframe.deep import episodes, on_policy
 from runs import SMALL_PPO, Crash, CrashAfter, assert_same_run
