@@ -6,6 +6,7 @@ import torch
 from torch.nn.functional import conv2d, huber_loss, linear, softplus
 
 from rlframe.deep import Executor
+from rlframe.deep.executor import products
 
 
 def assert_replays(function, *arrays):
@@ -56,6 +57,25 @@ def test_a_layer_and_its_gradients(activation, rows, inputs, outputs):
 )
 def test_what_only_looks_like_a_plain_layer(function):
     assert_replays(with_gradients(function), *normal((4, 4), (4, 4), 4))
+
+
+LAYOUTS = {
+    "rows": lambda x: x,
+    "columns": lambda x: x.T.contiguous().T,
+    "strided": lambda x: x.repeat_interleave(2, 1)[:, ::2],
+    "repeated": lambda x: x[:1].expand(x.shape),
+}
+
+
+@pytest.mark.parametrize("amd", [False, True] if torch.backends.mkldnn.is_available() else [False])
+@pytest.mark.parametrize("shape", [(257, 64, 64), (300, 23, 256), (70, 250, 260), (130, 260, 130), (1, 1100, 1000)])
+def test_large_products_in_every_layout_on_either_kind_of_processor(monkeypatch, amd, shape):
+    monkeypatch.setattr(products, "mkl_is_slow", lambda: amd)
+
+    def all_products(x, y):
+        return torch.stack([left(x) @ right(y) for left in LAYOUTS.values() for right in LAYOUTS.values()])
+
+    assert_replays(all_products, *normal(shape[:2], shape[1:]))
 
 
 def test_nan_passes_through_a_fused_relu():

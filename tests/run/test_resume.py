@@ -39,8 +39,9 @@ def crashed(config, step=170, **options):
         ({"id": "CartPole-v1", "num_envs": 3, "vector": "native"}, SMALL_PPO),
         ({"id": "Hopper-v5", "num_envs": 2}, SMALL_PPO),
         ("HalfCheetah-v5", SMALL_SAC | MOVING | {"normalize_obs": True, "buffer": {"capacity": 100, "n_step": 3}}),
+        ("Pendulum-v1", {"name": "td3", "network": {"hidden": [256, 256]}, "warmup_steps": 130, "train_every": 10}),
     ],
-    ids=["tabular", "own state", "workers", "native", "mujoco", "off-policy"],
+    ids=["tabular", "own state", "workers", "native", "mujoco", "off-policy", "wide"],
 )
 def test_a_run_that_breaks_twice_equals_an_unbroken_one(env, agent, caplog):
     config = {"env": env, "agent": agent} | CADENCE

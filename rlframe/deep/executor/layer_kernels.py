@@ -5,40 +5,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rlframe.deep.executor import loops
-from rlframe.deep.executor.numpy_kernels import RULES, Calls, rule
+from rlframe.deep.executor.numpy_kernels import RULES, Calls, dense, rule
+from rlframe.deep.executor.products import product
 from rlframe.interfaces.records import Array
 
-_LARGE_PRODUCT = 10**6
-"""Up to this many multiplications NumPy's BLAS has kernels that skip packing. Beyond, torch's is faster."""
-_LARGE_RESULT = 2**15
 _LARGE_PATCHES = 2**18
-_MANY_ROWS = 32
-
-
-def _dense(*arrays: Any) -> bool:
-    return all(isinstance(x, np.ndarray) and x.dtype == np.float32 and x.flags.c_contiguous for x in arrays)
 
 
 def _flat(*arrays: Array) -> list[Array]:
     return [array.reshape(-1) for array in arrays]
-
-
-@rule("mm", any_size=True)
-def _product(out: Array, x: Array, y: Array) -> Calls | None:
-    if not (_dense(out) and out.size and y.size):
-        return None
-    if len(y) == 1 and len(x) >= _MANY_ROWS and _dense(x, y):
-        return [partial(loops.outer, out, *_flat(x, y))]
-    if out.size * len(y) > _LARGE_PRODUCT or out.size > _LARGE_RESULT:
-        return [partial(torch.mm, torch.from_numpy(x), torch.from_numpy(y), out=torch.from_numpy(out))]
-    if len(x) >= _MANY_ROWS and len(y) < _MANY_ROWS <= y.shape[1] and not y.flags.c_contiguous:
-        rows = np.empty(y.shape, y.dtype)  # A first layer's few weights are quicker to transpose than to stride over.
-        return [partial(rows.__setitem__, ..., y), partial(x.dot, rows, out)]
-    return [partial(x.dot, y, out)]
 
 
 @rule("addmm", any_size=True)
@@ -52,12 +30,12 @@ def _affine_relu(out: Array, bias: Array, x: Array, y: Array) -> Calls | None:
 
 
 def _layer(out: Array, bias: Array, x: Array, y: Array, *, relu: bool) -> Calls | None:
-    if not (_dense(bias) and bias.shape == out.shape[1:] and (product := _product(out, x, y))):
+    if not (dense(bias) and bias.shape == out.shape[1:] and (calls := product(out, x, y))):
         return None
     if len(out) > 1:
-        return [*product, partial(loops.add_bias, out, bias, np.float32(0 if relu else -np.inf))]
+        return [*calls, partial(loops.add_bias, out, bias, np.float32(0 if relu else -np.inf))]
     # Acting in one env needs no loop, so a loaded policy does not wait for Numba.
-    return [*product, partial(np.add, out[0], bias, out[0]), *((RULES["relu"](out, out) or []) if relu else [])]
+    return [*calls, partial(np.add, out[0], bias, out[0]), *((RULES["relu"](out, out) or []) if relu else [])]
 
 
 @rule("convolution", any_size=True)
@@ -79,16 +57,16 @@ def _convolve(
         return None
     image, result, filters = np.moveaxis(x[0], 0, -1), np.moveaxis(out[0], 0, -1), np.moveaxis(weight, 1, -1)
     windows = sliding_window_view(image, filters.shape[1:])[:: stride[0], :: stride[1], 0]
-    if not _dense(image, result, bias) or windows.size > _LARGE_PATCHES:
+    if not dense(image, result, bias) or windows.size > _LARGE_PATCHES:
         return None
     patches, rows = np.empty(windows.shape, np.float32), np.empty(filters.shape, np.float32)
     result = result.reshape(-1, len(bias))
-    product = _layer(result, bias, patches.reshape(len(result), -1), rows.reshape(len(bias), -1).T, relu=False)
-    return product and [partial(patches.__setitem__, ..., windows), partial(rows.__setitem__, ..., filters), *product]
+    calls = _layer(result, bias, patches.reshape(len(result), -1), rows.reshape(len(bias), -1).T, relu=False)
+    return calls and [partial(patches.__setitem__, ..., windows), partial(rows.__setitem__, ..., filters), *calls]
 
 
 def _backward(loop: Any, out: Array, gradient: Array, y: Array, *options: Any) -> Calls | None:
-    if not (_dense(out, y) and y.shape == out.shape) or np.may_share_memory(out, y):
+    if not (dense(out, y) and y.shape == out.shape) or np.may_share_memory(out, y):
         return None
     copy: Calls = [] if np.may_share_memory(out, gradient) else [partial(out.__setitem__, ..., gradient)]
     return [*copy, partial(loop, *_flat(out, y), *options)]
@@ -106,7 +84,7 @@ def _tanh_backward(out: Array, gradient: Array, y: Array) -> Calls | None:
 
 @rule("lerp", any_size=True)
 def _interpolate(out: Array, start: Array, end: Array, weight: Any) -> Calls | None:
-    in_place = _dense(out, start, end) and np.shares_memory(out, start) and start.shape == end.shape
+    in_place = dense(out, start, end) and np.shares_memory(out, start) and start.shape == end.shape
     if not (in_place and isinstance(weight, float)):
         return None
     return [partial(loops.interpolate, out.reshape(-1), end.reshape(-1), np.float32(weight))]
@@ -130,7 +108,7 @@ def _adam(
     amsgrad: bool,
     maximize: bool,
 ) -> Calls | None:
-    if weight_decay or amsgrad or maximize or not _dense(*weights, *gradients, *means, *squares, *counts, lr):
+    if weight_decay or amsgrad or maximize or not dense(*weights, *gradients, *means, *squares, *counts, lr):
         return None
     groups = zip(weights, gradients, means, squares, counts, strict=True)
     step: Callable[..., None] = loops.adam

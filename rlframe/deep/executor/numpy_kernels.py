@@ -29,6 +29,10 @@ def rule(*names: str, any_size: bool = False) -> Callable[[Rule], Rule]:
     return add
 
 
+def dense(*arrays: Any) -> bool:
+    return all(isinstance(x, np.ndarray) and x.dtype == np.float32 and x.flags.c_contiguous for x in arrays)
+
+
 def _ufunc(function: np.ufunc, out: Array, *inputs: Any) -> Calls:
     """Python numbers are converted now, not at every call."""
     integral = out.dtype != np.float32 and all(np.asarray(value).dtype.kind != "f" for value in inputs)
