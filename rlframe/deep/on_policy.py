@@ -110,7 +110,7 @@ class OnPolicyAgent(DeepAgent[SpecT]):
             self.buffer: RolloutBuffer = WholeEpisodes(finished, context.num_envs)
         elif context.learning:
             self.buffer = spec.buffer.build(context)
-        large = context.observations.size >= _LARGE_OBSERVATION and self.device.type == "cpu"
+        large = context.observations.size >= _LARGE_OBSERVATION
         noting = context.learning and large and spec.shared_network and not spec.whole_episodes
         self._notes = Notes(spec.rollout_steps, context.num_envs) if noting else None
         self._act_and_assess = self.executor.compile("act_and_assess", self._sample_and_assess)
