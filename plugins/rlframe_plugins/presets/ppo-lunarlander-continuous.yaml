@@ -2,10 +2,11 @@
 env: {id: LunarLanderContinuous-v3, num_envs: 16}
 agent:
   name: ppo
-  gamma: 0.999
+  gamma: 0.995
   estimator: {name: gae, lam: 0.97}
   rollout_steps: 128
   batch_size: 256
-  lr: {start: 2e-3, end: 0}
-  log_std: -0.7
-steps: 400_000
+  epochs: 8
+  lr: {start: 1e-3, end: 0}
+  log_std: -1
+steps: 600_000
