@@ -7,6 +7,8 @@ from torch.nn.functional import conv2d, huber_loss, linear, softplus
 
 from rlframe.deep import Executor
 from rlframe.deep.executor import products
+from rlframe.deep.executor.recording import Recording
+from rlframe.deep.executor.rewrites import simplified
 
 
 def assert_replays(function, *arrays):
@@ -101,6 +103,34 @@ def test_softplus_is_right_far_out():
 )
 def test_vectors_that_are_joined(function):
     assert_replays(function, *normal(4, 4))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.exp().tanh() * x.exp().tanh().T,
+        lambda x: x.exp() + x.T.exp() + x[:1].exp() + x[1:2].exp(),
+        lambda x: x.clamp(max=0.1) - x.clamp(max=0.2) + x.clamp(min=0.1),
+        lambda x: (y := x * 2).exp() + y.add_(1).exp(),
+        lambda x: x.exp().add_(1) * x.exp() * x.exp().add_(2),
+        lambda x: [x.exp().sum(), x.exp()][1],
+        lambda x: torch.cat([x.exp().view(-1), x.exp().view(-1)]).mul_(2) + x.exp().sum(),
+        lambda x: x.exp() + torch.ones_like(x.exp()).add_(x),
+    ],
+    ids=["chain", "views", "options", "input changes", "result changes", "returned", "joined", "shape alone"],
+)
+def test_operations_that_repeat_or_seem_to(function):
+    assert_replays(function, *normal((3, 3)))
+
+
+def test_a_repeat_is_computed_once_unless_it_is_random():
+    def calls(function):
+        x, recording = torch.ones(3), Recording()
+        result = recording.call(lambda: function(x))
+        return [operation.name for operation in simplified(recording.operations, result)]
+
+    assert calls(lambda x: x.exp().tanh() + x.exp().tanh()) == ["exp", "tanh", "add"]
+    assert calls(lambda x: torch.rand_like(x) - torch.rand_like(x)) == ["rand_like", "rand_like", "sub"]
 
 
 @pytest.mark.parametrize("cuts", [[0, 3, 8], [0, 4, 8], [8, 3, 0]], ids=["adjacent", "with a gap", "reversed"])

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_map_only
 
 from rlframe.deep.executor.cuda_graph import CudaGraph
 from rlframe.deep.executor.guards import Guards
+from rlframe.deep.executor.products import mkl_is_slow
 from rlframe.deep.executor.randomness import Drawing
 from rlframe.deep.executor.recording import Operation, Recording, tensors
 from rlframe.deep.executor.tape import Tape
@@ -23,7 +24,9 @@ MAX_RECORDINGS = 8
 MAX_CPU_ELEMENTS = 2**24
 """With a larger temporary, overhead no longer matters and a recording would only take memory."""
 MAX_CPU_CONVOLUTION = 2**18
-"""A convolution cannot write into given memory, and to copy a larger result costs more than a replay saves."""
+"""A convolution cannot write into given memory, and to copy a larger result costs more than a replay saves.
+
+Not so where MKL is slow, since only a replay hands the products to another library."""
 
 log = logging.getLogger("rlframe")
 
@@ -147,7 +150,7 @@ class _Compiled:
 
 
 def _is_large(operation: Operation) -> bool:
-    limit = MAX_CPU_CONVOLUTION if operation.name == "convolution" else MAX_CPU_ELEMENTS
+    limit = MAX_CPU_CONVOLUTION if operation.name == "convolution" and not mkl_is_slow() else MAX_CPU_ELEMENTS
     return any(tensor.numel() > limit for tensor in operation.creates())
 
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from rlframe.deep.executor.recording import Operation, layout, lifetimes, moved, storage, tensors
 
 
 def simplified(operations: list[Operation], result: Any) -> list[Operation]:
-    operations = _fused(_needed(_variable(operations), result), result)
+    operations = _fused(_needed(_once(_variable(operations), result), result), result)
     return _joined_in_place([each for operation in operations for each in _coalesced(operation)], result)
 
 
@@ -25,6 +26,27 @@ def _variable(operations: list[Operation]) -> list[Operation]:
             kept.append(operation)
         else:
             constant |= created
+    return kept
+
+
+def _once(operations: list[Operation], result: Any) -> list[Operation]:
+    """Drop repeats, as where several networks each bring the same images into their layout."""
+    changed = {storage(tensor) for operation in operations for tensor in operation.changes()}
+    returned = set(map(storage, tensors(result)))
+    first: dict[str, Tensor] = {}
+    originals: dict[int, torch.UntypedStorage] = {}
+    kept = []
+    for operation in operations:
+        if operation.reads() & originals.keys():
+            operation = operation.map(lambda x: moved(x, originals[storage(x)]) if storage(x) in originals else x)
+        out = operation.result
+        if isinstance(out, Tensor) and not (operation.random or changed & {storage(out), *operation.reads()}):
+            arguments = tree_map_only(Tensor, lambda x: (storage(x), layout(x)), (operation.args, operation.kwargs))
+            original = first.setdefault(repr((operation.function, arguments)), out)
+            if original is not out and storage(out) not in returned:
+                originals[storage(out)] = original.untyped_storage()
+                continue
+        kept.append(operation)
     return kept
 
 
