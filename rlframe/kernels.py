@@ -32,7 +32,8 @@ class _Kernel:
         with collector_paused():
             import numba
 
-        return numba.njit(cache=True, nogil=True)(self._function)
+        # A call that is not inlined counts references to each of its arrays, which threads then fight over.
+        return numba.njit(cache=True, nogil=True, forceinline=True)(self._function)
 
     @property
     def _numba_type_(self) -> Any:
