@@ -152,6 +152,16 @@ def test_a_convolution_and_its_gradients(layout, options, images, channels):
     assert_replays(layer, *normal((images, channels, 9, 8), (4, channels, 3, 2), 4))
 
 
+@pytest.mark.parametrize(("amd", "choice"), [(False, "its tensors are large"), (True, "replay")])
+def test_a_large_convolution_is_replayed_only_where_mkl_is_slow(monkeypatch, amd, choice):
+    monkeypatch.setattr("rlframe.deep.executor.executor.mkl_is_slow", lambda: amd)
+    executor, arrays = Executor(object(), torch.device("cpu"), seed=0), normal((9, 2, 32, 32), (32, 2, 1, 1))
+    fast = executor.compile("f", conv2d)
+    fast(*map(np.ones_like, arrays))
+    np.testing.assert_allclose(fast(*arrays), conv2d(*map(torch.tensor, arrays)), atol=1e-5)
+    assert set(executor.choices["f"].values()) == {choice}
+
+
 def test_layers_that_are_large_enough_for_several_threads():
     threads = torch.get_num_threads()
     torch.set_num_threads(2)
