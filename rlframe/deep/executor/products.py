@@ -11,7 +11,7 @@ from rlframe.deep.executor.numpy_kernels import Calls, dense, rule
 from rlframe.interfaces.records import Array
 
 _SMALL = 10**6
-"""Up to this many multiplications NumPy's BLAS has kernels that skip packing."""
+"""Up to this many multiplications NumPy's BLAS has kernels that skip packing. Beyond, MKL is faster on Intel."""
 _SMALL_RESULT = 2**15
 _LARGE = 4 * _SMALL
 """Beyond this many, oneDNN repays its set-up."""
