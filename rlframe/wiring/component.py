@@ -24,6 +24,8 @@ class Component(Spec):
     kind: ClassVar[str]
     role: ClassVar[str] = ""
     """What to call this type in a message, where a kind has several ("replay buffer")."""
+    replayable: ClassVar[bool] = False
+    """A promise that its torch code does the same operations at every call. A subclass must make it again."""
 
     def to_config(self) -> dict[str, Any]:
         return {"name": registry.name_of(type(self)), **super().to_config()}

@@ -4,6 +4,7 @@ from rlframe import Context, Model, ModelSpec, NetworkSpec, option
 class Ensemble(ModelSpec):
     """Networks that learn the next observation, the reward and termination, and report their held-out error."""
 
+    replayable = True
     role = "learned model"
 
     members: int = option(3, "Networks, each with its own first weights and batches.", ge=1, le=64)

@@ -18,6 +18,8 @@ Convolutions = tuple[tuple[Size, Size, Size], ...]
 class MLP(NetworkSpec):
     """Fully connected layers on the flattened observation, and on the action for a Q-function."""
 
+    replayable = True
+
     hidden: tuple[Size, ...] = option([64, 64], "The width of each hidden layer; it may be empty.", max_length=64)
     activation: Literal["tanh", "relu", "elu", "silu", "gelu"] | None = option(
         None, "Follows each hidden layer; null is tanh for on-policy agents without images, else relu."
@@ -33,6 +35,8 @@ class MLP(NetworkSpec):
 class Auto(MLP):
     """Fits any space, Dict and Tuple too: convolutions on each image in it, then fully connected layers on all."""
 
+    replayable = True
+
     convolutions: Convolutions | None = option(
         None, "[channels, kernel, stride] for each layer; null chooses by the size of the image.", max_length=64
     )
@@ -46,6 +50,8 @@ class Auto(MLP):
 
 class CNN(Auto):
     """Convolutions on an image or a stack of frames, then fully connected layers (Mnih et al., 2015)."""
+
+    replayable = True
 
     hidden: tuple[Size, ...] = option([512], "The width of each layer after the convolutions.", max_length=64)
     features: Size | None = option(None, "Reduces the image to this many numbers first; null keeps them all.")

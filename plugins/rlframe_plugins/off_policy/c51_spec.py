@@ -8,6 +8,8 @@ from rlframe import Agent, Context, InputError, QNetworkSpec, option
 class C51(QNetworkSpec):
     """Q-learning of the whole distribution of returns, on a fixed grid (Bellemare et al., 2017)."""
 
+    replayable = True
+
     atoms: int = option(51, "Points of the grid.", ge=2, le=1001)
     v_min: float = option(-100.0, "The lowest discounted return that can be told apart.", ge=-1e30, le=1e30)
     v_max: float = option(100.0, "The highest discounted return that can be told apart.", ge=-1e30, le=1e30)

@@ -6,6 +6,8 @@ from rlframe import Agent, Context, QNetworkSpec, option
 class DQN(QNetworkSpec):
     """Deep Q-learning (Mnih et al., 2015), with double and dueling as options."""
 
+    replayable = True
+
     loss: Literal["huber", "squared"] = option("huber", "huber grows linearly beyond an error of 1.")
 
     def build(self, context: Context) -> Agent:

@@ -4,6 +4,7 @@ from rlframe import Agent, Context, NetworkSpec, OffPolicySpec, Schedule, option
 class SAC(OffPolicySpec):
     """Soft actor-critic, for continuous or discrete actions, with a fixed or tuned temperature."""
 
+    replayable = True
     actions = ("bounded", "discrete")
 
     lr: Schedule = option(1e-3, "Adam's learning rate.")

@@ -4,6 +4,8 @@ from rlframe import Agent, Context, DeterministicPolicySpec, option
 class TD3(DeterministicPolicySpec):
     """Twin delayed DDPG (Fujimoto et al., 2018). Each of its three changes can be switched off."""
 
+    replayable = True
+
     critics: int = option(2, "The target takes the least of this many critics; 1 switches that off.", ge=1, le=32)
     policy_delay: int = option(2, "Critic updates for each of the actor and the targets; 1 is no delay.", ge=1)
     smoothing: float = option(0.2, "The standard deviation of the noise on target actions; 0 is none.", ge=0)

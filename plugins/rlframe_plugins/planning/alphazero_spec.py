@@ -16,6 +16,7 @@ from rlframe import (
 class AlphaZero(DeepSpec):
     """Expert iteration: a policy and value network guides a tree search, and learns from its visits and returns."""
 
+    replayable = True
     needs_env = True
     quick = {"simulations": 6, "parallel": 3, "gradient_steps": 4, "capacity": 512}  # noqa: RUF012 - AgentSpec declares it.
 

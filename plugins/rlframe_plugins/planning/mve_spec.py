@@ -6,6 +6,7 @@ from rlframe import Agent, AgentSpec, Context, ModelSpec, OffPolicySpec, option
 class MVE(AgentSpec):
     """Model-based value expansion: an off-policy agent whose targets look some imagined steps further ahead."""
 
+    replayable = True
     quick = {  # noqa: RUF012 - AgentSpec declares it.
         "horizon": 1,
         "base": {

@@ -10,6 +10,8 @@ from rlframe import Agent, Context, Estimator, OnPolicySpec, Schedule, option
 class A2C(OnPolicySpec):
     """Synchronous advantage actor-critic: one gradient step on a short rollout of every env."""
 
+    replayable = True
+
     rollout_steps: int = option(32, "Steps of each env between two updates.", ge=1)
     optimizer: Literal["rmsprop", "adam"] = option("rmsprop", "The optimiser of both networks.")
     lr: Schedule = option({"start": 7e-4, "end": 0}, "The optimiser's learning rate.")
@@ -29,6 +31,8 @@ class A2C(OnPolicySpec):
 class ActorCritic(A2C):
     """Online actor-critic: the policy and the critic learn from each step's TD error as it comes."""
 
+    replayable = True
+
     estimator: Estimator = option("td", "Sees one step at a time, on which every trace is the TD error.")
     rollout_steps: int = option(1, "Always 1; a2c takes longer rollouts.", ge=1, le=1)
     gamma: float = option(0.98, "The discount.", ge=0, le=1)
@@ -47,6 +51,7 @@ class ActorCritic(A2C):
 class A3C(A2C):
     """Asynchronous advantage actor-critic (Mnih et al., 2016): A2C in several processes, on shared parameters."""
 
+    replayable = True
     needs_env = True
     reproducible = False
 

@@ -4,6 +4,8 @@ from rlframe import Agent, Context, OnPolicySpec, Schedule, option
 class PPO(OnPolicySpec):
     """Proximal policy optimisation with the clipped objective (Schulman et al., 2017)."""
 
+    replayable = True
+
     rollout_steps: int = option(2048, "Steps of each env between two updates.", ge=1)
     epochs: int = option(10, "Passes over each rollout.", ge=1)
     batch_size: int | None = option(64, "The most steps in one gradient step; null takes the rollout.", ge=1)

@@ -8,6 +8,7 @@ from rlframe import Agent, Context, Estimator, OnPolicySpec, Schedule, option
 class Reinforce(OnPolicySpec):
     """REINFORCE (Williams, 1992): the Monte Carlo policy gradient, from whole episodes and without a critic."""
 
+    replayable = True
     has_critic = False
     bootstraps = False
 

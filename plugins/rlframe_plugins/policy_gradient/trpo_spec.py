@@ -8,6 +8,8 @@ from rlframe import Agent, Context, OnPolicySpec, Schedule, option
 class TRPO(OnPolicySpec):
     """Trust region policy optimisation (Schulman et al., 2015): natural gradient steps of a bounded KL divergence."""
 
+    replayable = True
+
     quick: ClassVar[dict[str, Any]] = {"cg_steps": 4, "epochs": 2, "max_kl": 0.05, "rollout_steps": 32}
 
     max_kl: float = option(0.01, "The limit on the mean KL(new ‖ old) of one step.", gt=0)

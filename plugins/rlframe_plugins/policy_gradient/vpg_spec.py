@@ -6,6 +6,8 @@ from rlframe import Agent, Context, Estimator, OnPolicySpec, Schedule, option
 class VPG(OnPolicySpec):
     """The vanilla policy gradient with a learned baseline: one step for the policy, a regression for the critic."""
 
+    replayable = True
+
     value_estimator: Estimator | None = option(None, "Gives the critic's targets; null leaves that to `estimator`.")
     weight: Literal["advantage", "q"] = option("advantage", "What weights a step: q adds V(s) back to the advantage.")
     critic_first: bool = option(False, "Fit the critic first, and estimate the advantages with the fitted one.")

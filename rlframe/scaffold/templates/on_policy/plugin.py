@@ -6,6 +6,8 @@ from rlframe import Agent, Context, OnPolicySpec, Schedule, option
 class ExampleSpec(OnPolicySpec):
     """A policy gradient whose steps are held back by a penalty on the KL divergence."""
 
+    replayable = True
+
     lr: Schedule = option(1e-3, "Adam's learning rate.")
     epochs: int = option(4, "Passes over each rollout.", ge=1)
     normalize_reward: bool = option(True, "Let the critic learn returns in units of their running size.")
