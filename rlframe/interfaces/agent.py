@@ -31,6 +31,9 @@ class Agent(Stateful, ABC):
     def truncate(self, envs: Array) -> None:
         """The episodes of these envs were lost in a resume: treat their last steps as truncated."""
 
+    def suspect_changes(self) -> None:
+        """Code from outside, such as a hook, has had the agent and may have changed it."""
+
     def policy_state(self) -> State:
         """The part of the state that acting needs; ``load_state_dict`` takes it too."""
         return self.state_dict() if self.policy_attributes is None else self._capture(self.policy_attributes)
