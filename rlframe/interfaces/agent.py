@@ -1,11 +1,12 @@
 """The agent, and the spec that builds it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Literal
 
 from rlframe.interfaces.context import Context
+from rlframe.interfaces.memory import MemoryNeed
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State, Stateful
 from rlframe.wiring.component import Component
@@ -66,6 +67,10 @@ class AgentSpec(Component):
     """Whether a learned value stands in for the rest of an episode that a time limit cut off."""
     quick: ClassVar[dict[str, Any]] = {}
     """Options under which it learns the probes of ``rlframe check`` in a few thousand steps."""
+
+    def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
+        """What it will hold, without the plugins in its slots. A run that cannot fit is refused before it is built."""
+        return ()
 
     @abstractmethod
     def build(self, context: Context) -> Agent: ...

@@ -1,10 +1,12 @@
 """Buffers: a rollout buffer is drained, a replay buffer is sampled."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from operator import itemgetter
 from typing import ClassVar
 
 from rlframe.interfaces.context import Context
+from rlframe.interfaces.memory import MemoryNeed
 from rlframe.interfaces.records import Array, Sample, Transition
 from rlframe.interfaces.state import Stateful
 from rlframe.wiring.component import Component
@@ -48,6 +50,10 @@ class ReplayBuffer(Buffer):
 
 class BufferSpec(Component):
     kind = "buffer"
+
+    def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
+        """What it will hold, once it is full. A run that cannot fit is refused before it is built."""
+        return ()
 
     @abstractmethod
     def build(self, context: Context) -> Buffer: ...

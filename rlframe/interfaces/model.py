@@ -1,6 +1,7 @@
 """Models: what an agent asks when it wants to know the result of an action without taking it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import ClassVar, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from rlframe.interfaces.agent import Metrics
 from rlframe.interfaces.context import Context
+from rlframe.interfaces.memory import MemoryNeed
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State, Stateful
 from rlframe.wiring.component import Component
@@ -64,6 +66,10 @@ class ModelSpec(Component):
 
     needs_env: ClassVar[bool] = False
     """Whether it needs ``context.make_env``."""
+
+    def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
+        """What it will hold, with its data. A run that cannot fit is refused before it is built."""
+        return ()
 
     @abstractmethod
     def build(self, context: Context) -> Model: ...

@@ -1,0 +1,61 @@
+"""How many cores and how much memory this process may use."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+OWN_CGROUPS = Path("/proc/self/cgroup")
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+
+
+def cores() -> int:
+    """Those that the process may run on, which `taskset` and Slurm narrow."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def free_memory() -> tuple[int, str]:
+    """The bytes that this process can still take, and the words for what limits them."""
+    import psutil
+
+    own = psutil.Process().memory_info()
+    rooms = [(psutil.virtual_memory().available + psutil.swap_memory().free, "on this machine")]
+    rooms += [(room, "under the memory limit of this container or job") for room in _cgroup_rooms()]
+    if limit := _slurm_limit():
+        rooms.append((limit - own.rss + getattr(own, "shared", 0), "under this Slurm job's memory limit"))
+    if sys.platform == "linux":  # Other systems do not enforce these.
+        import resource
+
+        for kind, used, flag in (resource.RLIMIT_AS, own.vms, "-v"), (resource.RLIMIT_DATA, own.data, "-d"):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                rooms.append((limit - used, f"under `ulimit {flag}`"))
+    room, where = min(rooms)
+    return max(room, 0), where
+
+
+def _cgroup_rooms() -> Iterator[int]:
+    """For each control group above this process, its limit less what it holds that is no file cache."""
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if not controllers:  # Version 2.
+            root, limit_file, held = CGROUP_ROOT, "memory.max", "anon"
+        elif "memory" in controllers.split(","):
+            root, limit_file, held = CGROUP_ROOT / "memory", "memory.limit_in_bytes", "total_rss"
+        else:
+            continue
+        own = Path(path.lstrip("/"))
+        for group in own, *own.parents:  # A container may see its own group as the root.
+            with suppress(OSError, ValueError):  # No such group, or the limit is "max".
+                limit = int((root / group / limit_file).read_text())
+                counts = dict(entry.split() for entry in (root / group / "memory.stat").read_text().splitlines())
+                yield limit - int(counts.get(held, 0))
+
+
+def _slurm_limit() -> int:
+    """In bytes; 0 where there is none. Some clusters enforce it without control groups."""
+    node, cpu, cpus = (
+        int(value) if (value := os.environ.get(f"SLURM_{name}", "")).isdecimal() else 0
+        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    return (node or cpu * cpus) * 2**20
