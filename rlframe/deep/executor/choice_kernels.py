@@ -32,13 +32,13 @@ def _log_softmax_backward_rule(out: Array, gradient: Array, y: Array, dim: int, 
     return [partial(_through_log_softmax, *rows)] if rows and out.size <= _FEW else None
 
 
-@rule("gather")
+@rule("gather", any_type=True)
 def _gather_rule(out: Array, x: Array, dim: int, index: Array) -> Calls | None:
     rows = _along(dim, out, x, index)
     return [partial(_gather, *rows)] if rows else None
 
 
-@rule("scatter_add")
+@rule("scatter_add", any_type=True)
 def _scatter_add_rule(out: Array, x: Array, dim: int, index: Array, source: Array) -> Calls | None:
     rows = _along(dim, out, index, source)
     return [partial(out.__setitem__, ..., x), partial(_scatter_add, *rows)] if rows else None

@@ -85,7 +85,7 @@ def _tanh_backward(out: Array, gradient: Array, y: Array) -> Calls | None:
 @rule("lerp", any_size=True)
 def _interpolate(out: Array, start: Array, end: Array, weight: Any) -> Calls | None:
     in_place = dense(out, start, end) and np.shares_memory(out, start) and start.shape == end.shape
-    if not (in_place and isinstance(weight, float)):
+    if not (in_place and isinstance(weight, float) and abs(weight) < 0.5):  # From there torch measures from the end.
         return None
     return [partial(loops.interpolate, out.reshape(-1), end.reshape(-1), np.float32(weight))]
 

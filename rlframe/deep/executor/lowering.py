@@ -1,16 +1,16 @@
 """Chooses the kernel that repeats one operation: a rule's where there is a faster one, else torch's own."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tag, Tensor
 from torch.utils._pytree import tree_map_only
 
 from rlframe.deep.executor import choice_kernels, layer_kernels  # noqa: F401  They add their rules.
-from rlframe.deep.executor.numpy_kernels import ANY_SIZE, RULES, Calls
+from rlframe.deep.executor.numpy_kernels import ANY_SIZE, ANY_TYPE, RULES, Calls
 from rlframe.deep.executor.randomness import Drawing
 from rlframe.deep.executor.recording import Operation, tensors
 
@@ -23,9 +23,12 @@ _LARGE = 2**18
 _THREADED = {"threshold_backward", "tanh_backward", "copy", "_fused_adam", "lerp", "dot"}
 """Beyond ``_LARGE`` elements, several threads in torch beat one in these rules."""
 _NUMPY_TYPES = {torch.float32, torch.int64, torch.bool, torch.uint8}
-_DIRECT: dict[str, Callable[..., Tensor]] = {
-    "relu": partial(torch.clamp_min, min=0.0),
+_DIRECT: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "relu": lambda out, x: torch.clamp_min(x, 0, out=out),
+    "clone": Tensor.copy_,
+    "_to_copy": Tensor.copy_,
 }
+"""These have no kernel of their own that writes into given memory. This is what torch runs for them."""
 
 
 def lower(operation: Operation, generator: torch.Generator) -> Calls:
@@ -41,6 +44,8 @@ def _in_numpy(operation: Operation) -> Calls | None:
         return None
     if any(tensor.dtype not in _NUMPY_TYPES for tensor in tensors(out) + operation.inputs()):
         return None
+    if name not in ANY_TYPE and any(tensor.dtype != torch.float32 for tensor in operation.inputs()):
+        return None
     if name not in ANY_SIZE and out is not None and out.numel() > _SMALL:
         return None
     if name in _THREADED and operation.inputs()[0].numel() > _LARGE and torch.get_num_threads() > 1:
@@ -54,25 +59,38 @@ def _in_numpy(operation: Operation) -> Calls | None:
 
 
 def _in_torch(operation: Operation) -> Callable[[], Any]:
-    function, args, kwargs, outs = operation.function, operation.args, operation.kwargs, operation.result
-    if function._schema.is_mutable and not operation.creates():
-        return partial(function._op, *args, **kwargs)
-    if operation.name in _DIRECT and not kwargs:
-        return partial(_DIRECT[operation.name], *args, out=outs)
-    outs = outs if isinstance(outs, tuple) else (outs,)
+    """The very function that was recorded, followed by a copy of its results to their places.
+
+    Only elementwise operations write there directly. For others the ``out=`` overload is other code, and need not
+    be the same function: those of several losses use ``out`` for the unreduced loss.
+    """
+    function, args, kwargs, result = operation.function, operation.args, operation.kwargs, operation.result
+    compute = partial(function._op, *args, **kwargs)
+    if all(returned.alias_info for returned in function._schema.returns):  # It works in place, or only checks.
+        return compute
+    if not isinstance(result, Tensor):
+        return partial(_copy_all, compute, tensors(result))
+    if operation.name in _DIRECT:
+        return partial(_DIRECT[operation.name], result, args[0])
+    if Tag.pointwise in function.tags and (overload := _out_overload(function)):
+        return partial(overload._op, *args, **kwargs, **{overload._schema.arguments[-1].name: result})
+    return lambda: result.copy_(compute())
+
+
+def _out_overload(function: Any) -> Any:
+    """The overload that takes the same arguments and then one output, if there is one."""
     wanted = [(declared.name, declared.type) for declared in function._schema.arguments]
     for name in function.overloadpacket.overloads():
-        variant = getattr(function.overloadpacket, name)
-        targets = [declared.name for declared in variant._schema.arguments if declared.is_out]
-        others = [(declared.name, declared.type) for declared in variant._schema.arguments if not declared.is_out]
-        if others == wanted and len(targets) == len(outs) and all(isinstance(out, Tensor) for out in outs):
-            return partial(variant._op, *args, **kwargs, **dict(zip(targets, outs, strict=True)))
-    return partial(_copying, partial(function._op, *args, **kwargs), tensors(outs))
+        overload = getattr(function.overloadpacket, name)
+        *given, last = overload._schema.arguments
+        if last.is_out and [(declared.name, declared.type) for declared in given] == wanted:
+            return overload
+    return None
 
 
-def _copying(compute: Callable[[], Any], outs: list[Tensor]) -> None:
-    for out, value in zip(outs, tensors(compute()), strict=True):
-        out.copy_(value)
+def _copy_all(compute: Callable[[], Sequence[Any]], places: list[Tensor]) -> None:
+    for place, value in zip(places, tensors(compute()), strict=True):
+        place.copy_(value)
 
 
 def _random(operation: Operation, generator: torch.Generator) -> Calls:

@@ -17,13 +17,16 @@ Rule = Callable[..., Calls | None]
 RULES: dict[str, Rule] = {}
 ANY_SIZE = {"tanh"}
 """The rules that beat torch's kernels on large results too."""
+ANY_TYPE: set[str] = set()
+"""The rules that also get integers and booleans. All others get only float32, since NumPy promotes unlike torch."""
 _SHORT_COPY = 2**12
 
 
-def rule(*names: str, any_size: bool = False) -> Callable[[Rule], Rule]:
+def rule(*names: str, any_size: bool = False, any_type: bool = False) -> Callable[[Rule], Rule]:
     def add(function: Rule) -> Rule:
         RULES.update(dict.fromkeys(names, function))
         ANY_SIZE.update(names if any_size else ())
+        ANY_TYPE.update(names if any_type else ())
         return function
 
     return add
@@ -35,8 +38,7 @@ def dense(*arrays: Any) -> bool:
 
 def _ufunc(function: np.ufunc, out: Array, *inputs: Any) -> Calls:
     """Python numbers are converted now, not at every call."""
-    integral = out.dtype != np.float32 and all(np.asarray(value).dtype.kind != "f" for value in inputs)
-    arrays = [x if isinstance(x, np.ndarray) else np.array(x, None if integral else np.float32) for x in inputs]
+    arrays = [x if isinstance(x, np.ndarray) else np.array(x, np.float32) for x in inputs]
     if all(x.size == 1 or x.size == out.size for x in arrays):
         # Without axes of length 1, NumPy sees that it needs no broadcast, whose set-up takes longer than the work.
         out, *arrays = (x.squeeze() for x in (out, *arrays))
@@ -49,49 +51,27 @@ def _in_turn(*steps: tuple[Any, ...]) -> Calls:
     return [call for step in steps for call in _ufunc(*step)]
 
 
-def _arithmetic(function: np.ufunc) -> Rule:
-    def lowered(out: Array, *inputs: Any) -> Calls | None:
-        return _ufunc(function, out, *inputs) if out.dtype == np.float32 and len(inputs) == function.nin else None
-
-    return lowered
+def _elementwise(function: np.ufunc) -> Rule:
+    return lambda out, *inputs: _ufunc(function, out, *inputs) if len(inputs) == function.nin else None
 
 
-def _logical(function: np.ufunc) -> Rule:
-    return lambda out, *inputs: _ufunc(function, out, *inputs) if out.dtype == bool else None
+_UFUNCS = {
+    **{name: name for name in ("exp", "log", "log1p", "expm1", "sqrt", "tanh", "abs", "reciprocal")},
+    **{"maximum": "maximum", "minimum": "minimum"},
+    **{"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide", "neg": "negative"},
+    **{"gt": "greater", "ge": "greater_equal", "lt": "less", "le": "less_equal", "eq": "equal"},
+}
+RULES.update({name: _elementwise(getattr(np, ufunc)) for name, ufunc in _UFUNCS.items()})
 
 
-for _name in (
-    "exp",
-    "log",
-    "log1p",
-    "expm1",
-    "sqrt",
-    "tanh",
-    "abs",
-    "reciprocal",
-    "maximum",
-    "minimum",
-    "add",
-):
-    RULES[_name] = _arithmetic(getattr(np, _name))
-for _name, _function in {
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "neg": np.negative,
-}.items():
-    RULES[_name] = _arithmetic(_function)
-for _name, _function in {
-    "gt": np.greater,
-    "ge": np.greater_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "eq": np.equal,
-    "logical_and": np.logical_and,
-    "logical_not": np.logical_not,
-    "bitwise_not": np.logical_not,
-}.items():
-    RULES[_name] = _logical(_function)
+@rule("logical_and", any_type=True)
+def _both(out: Array, x: Array, y: Array) -> Calls:
+    return _ufunc(np.logical_and, out, x, y)
+
+
+@rule("logical_not", "bitwise_not", any_type=True)
+def _opposite(out: Array, x: Array) -> Calls | None:
+    return _ufunc(np.logical_not, out, x) if out.dtype == bool else None
 
 
 @rule("rsub")
@@ -107,9 +87,7 @@ def _power(out: Array, x: Any, exponent: Any) -> Calls | None:
 
 
 def _accumulating(function: np.ufunc) -> Rule:
-    def lowered(out: Array, x: Array, first: Array, second: Array, *, value: float = 1) -> Calls | None:
-        if out.dtype != np.float32:
-            return None
+    def lowered(out: Array, x: Array, first: Array, second: Array, *, value: float = 1) -> Calls:
         term = np.empty_like(out)
         return _in_turn((np.multiply, term, first, value), (function, term, term, second), (np.add, out, x, term))
 
@@ -126,10 +104,8 @@ def _relu(out: Array, x: Array) -> Calls | None:
 
 @rule("clamp")
 def _clamp(out: Array, x: Array, low: Any = None, high: Any = None) -> Calls | None:
-    if out.dtype != np.float32 or low is None or high is None:
-        return (
-            RULES["maximum"](out, x, low) if high is None else RULES["minimum"](out, x, high) if low is None else None
-        )
+    if low is None or high is None:
+        return _ufunc(np.maximum, out, x, low) if high is None else _ufunc(np.minimum, out, x, high)
     between = np.empty_like(out)
     return _ufunc(np.maximum, between, x, low) + _ufunc(np.minimum, out, between, high)
 
@@ -172,37 +148,37 @@ def _huber_backward(out: Array, gradient: Array, x: Array, target: Array, reduct
     return _in_turn(*clipped, (np.multiply, out, out, gradient))
 
 
-@rule("clone", "_to_copy")
+@rule("clone", "_to_copy", any_type=True)
 def _copy(out: Array, x: Array, **layout: Any) -> Calls:
     return [partial(out.__setitem__, ..., x)]
 
 
-@rule("copy", any_size=True)
+@rule("copy", any_size=True, any_type=True)
 def _copy_into(out: Array, target: Array, source: Array, non_blocking: bool = False) -> Calls | None:
     return _copy(out, source)
 
 
-@rule("zeros", "zeros_like", "new_zeros", "zero")
+@rule("zeros", "zeros_like", "new_zeros", "zero", any_type=True)
 def _zeros(out: Array, *shape: Any, **layout: Any) -> Calls:
     return [partial(out.fill, 0)]
 
 
-@rule("empty", "empty_like", "new_empty", "new_empty_strided", "empty_strided")
+@rule("empty", "empty_like", "new_empty", "new_empty_strided", "empty_strided", any_type=True)
 def _empty(out: Array, *shape: Any, **layout: Any) -> Calls:
     return []
 
 
-@rule("where")
+@rule("where", any_type=True)
 def _where(out: Array, condition: Array, x: Array, y: Array) -> Calls:
     return [partial(out.__setitem__, ..., y), partial(np.copyto, out, x, "unsafe", condition)]
 
 
-@rule("masked_fill")
+@rule("masked_fill", any_type=True)
 def _masked_fill(out: Array, x: Array, mask: Array, value: Any) -> Calls | None:
     return _where(out, mask, np.asarray(value), x)
 
 
-@rule("cat", any_size=True)
+@rule("cat", any_size=True, any_type=True)
 def _concatenate(out: Array, parts: Sequence[Array], dim: int = 0) -> Calls | None:
     if any(part.ndim != out.ndim for part in parts):
         return None
@@ -210,7 +186,7 @@ def _concatenate(out: Array, parts: Sequence[Array], dim: int = 0) -> Calls | No
     return [partial(place.__setitem__, ..., part) for place, part in zip(places, parts, strict=True)]
 
 
-@rule("stack", any_size=True)
+@rule("stack", any_size=True, any_type=True)
 def _stack(out: Array, parts: Sequence[Array], dim: int = 0) -> Calls | None:
     return _concatenate(out, [np.expand_dims(part, dim) for part in parts], dim)
 
@@ -229,7 +205,7 @@ def _dot(out: Array, x: Array, y: Array) -> Calls:
 def _weighted_sum(out: Array, x: Array, dims: Sequence[int] | None, weight: float) -> Calls | None:
     """A sum over leading or trailing axes is a product with a vector, which BLAS does far faster."""
     axes = sorted(dim % x.ndim for dim in dims) if dims and x.ndim else list(range(x.ndim))
-    if x.dtype != np.float32 or not (x.size and out.flags.c_contiguous):
+    if not (x.size and out.flags.c_contiguous):
         return None
     if not x.flags.c_contiguous:
         rows = np.empty(x.shape, x.dtype)

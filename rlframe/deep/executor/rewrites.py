@@ -51,11 +51,12 @@ def _once(operations: list[Operation], result: Any) -> list[Operation]:
 
 
 def _needed(operations: list[Operation], result: Any) -> list[Operation]:
-    """Drop operations that nothing depends on. Random ones stay, so the stream is the eager one."""
+    """Drop operations that nothing depends on. Random ones stay, so the stream is the eager one, and so do checks."""
     wanted = set(map(storage, tensors(result)))
     kept = []
     for operation in reversed(operations):
-        if operation.random or operation.changes() or wanted & set(map(storage, operation.creates())):
+        created = set(map(storage, operation.creates()))
+        if operation.random or operation.changes() or not created or wanted & created:
             kept.append(operation)
             wanted |= operation.reads()
     return kept[::-1]
@@ -81,7 +82,7 @@ def _coalesced(operation: Operation) -> list[Operation]:
         return [operation]
     runs: list[list[Tensor]] = []
     for pair in zip(*operation.args[:2], strict=True):
-        if runs and all(map(_adjacent, runs[-1], pair)) and pair[0].shape == pair[1].shape:
+        if runs and all(map(_adjacent, runs[-1], pair)) and all(x.shape == y.shape for x, y in (runs[-1], pair)):
             runs[-1] = [x.as_strided([x.numel() + y.numel()], [1]) for x, y in zip(runs[-1], pair, strict=True)]
         else:
             runs.append(list(pair))
