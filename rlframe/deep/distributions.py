@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
-_EXCLUDED = -1e9
-"""The logit of a masked action. It is finite so that its share of the entropy is 0, not NaN."""
+_EXCLUDED = -1e30
+"""The score of a masked action, below any real one. It is finite so that its share of the entropy is 0, not NaN."""
 
 
 class Distribution(Protocol):
@@ -60,11 +60,11 @@ class Categorical:
 
 
 class MultiCategorical:
-    """Actions [B,K] from the logits of K independent choices, side by side."""
+    """Actions [B,K] from the logits of K independent choices, side by side. So are their masks."""
 
-    def __init__(self, logits: Tensor, counts: Sequence[int]) -> None:
-        self.logits, self.counts = logits, counts
-        self.choices = [Categorical(part) for part in logits.split(list(counts), dim=1)]
+    def __init__(self, logits: Tensor, counts: Sequence[int], mask: Tensor | None = None) -> None:
+        self.logits, self.counts = masked(logits, mask), counts
+        self.choices = [Categorical(part) for part in self.logits.split(list(counts), dim=1)]
 
     def sample(self) -> Tensor:
         return torch.stack([choice.sample() for choice in self.choices], dim=1)

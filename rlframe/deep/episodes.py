@@ -49,7 +49,9 @@ class WholeEpisodes(RolloutBuffer):
         for name, rows in steps.arrays().items():
             held = self.running.get(name)
             if held is None or len(held) < needed:
-                larger = np.empty((2 * needed, len(self.length), *rows.shape[1:]), rows.dtype)
+                # Ones: steps that were stored before the env's masks were read allowed every action.
+                make = np.ones if name in ("mask", "next_mask") else np.empty
+                larger = make((2 * max(needed, int(self.length.max())), len(self.length), *rows.shape[1:]), rows.dtype)
                 if held is not None:
                     larger[: len(held)] = held
                 held = self.running[name] = larger

@@ -24,7 +24,7 @@ class StochasticPolicy(nn.Module):
         if self.kind == "discrete":
             return Categorical(output, mask)
         if self.kind == "multi_discrete":
-            return MultiCategorical(output, self.counts)
+            return MultiCategorical(output, self.counts, mask)
         return Gaussian(output, self.log_std)
 
     def forward(self, obs: Tensor, mask: Tensor | None = None, explore: bool = False) -> Tensor:

@@ -28,6 +28,9 @@ from rlframe.deep import (
 
 from .sac_spec import SAC
 
+REACHABLE = 0.98
+"""The share of the greatest entropy that a target may ask for. All of it would take an infinite temperature."""
+
 
 class SACAgent(OffPolicyAgent[SAC]):
     policy: SquashedPolicy | StochasticPolicy
@@ -66,12 +69,14 @@ class SACAgent(OffPolicyAgent[SAC]):
         return choice.sample(), self.log_alpha.exp() * choice.entropy()
 
     def target_entropy(self, mask: Tensor | None) -> Tensor | float:
-        actions = self.context.actions
-        if self.spec.target_entropy is not None:
-            return self.spec.target_entropy
+        """With masks, the mean over the batch of a target for each state that its allowed actions can meet."""
+        actions, wanted = self.context.actions, self.spec.target_entropy
         if actions.continuous:
-            return -actions.size
-        return 0.5 * (math.log(actions.n) if mask is None else mask.float().sum(1).log().mean())
+            return -actions.size if wanted is None else wanted
+        if mask is None:
+            return 0.5 * math.log(actions.n) if wanted is None else min(wanted, REACHABLE * math.log(actions.n))
+        most = mask.float().sum(1).log()
+        return (0.5 * most if wanted is None else (REACHABLE * most).clamp(max=wanted)).mean()
 
     def update(self, batch: OffPolicyBatch) -> dict[str, Tensor]:
         alpha = self.log_alpha.detach().exp()
