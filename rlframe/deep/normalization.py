@@ -7,19 +7,15 @@ from torch import Tensor, nn
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import Stateful
 from rlframe.kernels import kernel
-from rlframe.spaces import Observations, Part
+from rlframe.spaces import Observations
 
 CLIP = 10.0
-
-
-def _is_image(part: Part) -> bool:
-    return part.is_bytes and bool(np.all(part.space.high == 255))  # type: ignore[attr-defined]
 
 
 class ObservationNormalizer(nn.Module):
     """The first stage of a policy, so it is saved and exported with it.
 
-    Bytes that span 0 to 255 are scaled to [0,1]. If ``running``, every other Box coordinate is
+    Pixels are multiplied by their part's ``scale``. If ``running``, every other Box coordinate is
     standardised and clipped to ±10. One-hot and binary coordinates are left as they are.
     """
 
@@ -31,17 +27,17 @@ class ObservationNormalizer(nn.Module):
 
     def __init__(self, observations: Observations, running: bool) -> None:
         super().__init__()
-        widths = [part.width for part in observations.parts]
-        image = np.repeat([_is_image(part) for part in observations.parts], widths).reshape(observations.shape)
-        box = np.repeat([not part.counts for part in observations.parts], widths).reshape(observations.shape)
-        self.tracked = box & ~image
-        self.running, self.scaled = running and bool(self.tracked.any()), bool(image.any())
-        scale = np.array(1 / 255) if image.all() else np.where(image, 1 / 255, 1)
+        parts, shape = observations.parts, observations.shape
+        widths, scales = [part.width for part in parts], [part.scale or 1.0 for part in parts]
+        self.tracked = np.repeat([not part.counts and part.scale is None for part in parts], widths).reshape(shape)
+        self.running, self.scaled = running and bool(self.tracked.any()), set(scales) != {1}
+        one_scale = all(part.scale == scales[0] for part in parts)
+        scale = scales[0] if one_scale else np.repeat(scales, widths).reshape(shape)
         self.register_buffer("scale", torch.tensor(scale, dtype=torch.float32))
         if self.running:
-            self.register_buffer("shift", torch.zeros(observations.shape))
-            for name, shape in ("count", ()), ("mean", observations.shape), ("variance", observations.shape):
-                self.register_buffer(name, torch.zeros(shape, dtype=torch.float64, device="cpu"))
+            self.register_buffer("shift", torch.zeros(shape))
+            for name, size in ("count", ()), ("mean", shape), ("variance", shape):
+                self.register_buffer(name, torch.zeros(size, dtype=torch.float64, device="cpu"))
 
     def forward(self, obs: Tensor) -> Tensor:
         obs = obs.float()

@@ -13,6 +13,7 @@ from rlframe.errors import InputError
 from rlframe.interfaces.records import Array
 from rlframe.interfaces.state import State
 from rlframe.run.files import atomic
+from rlframe.run.migrations import upgraded
 
 FORMAT = 1
 
@@ -42,7 +43,7 @@ def load(path: Path, kind: str) -> State:
         arrays = _map(path)
         if _digest(metadata["state"], arrays) != metadata["sha256"]:
             raise Damaged(f"{path} is damaged: its checksum does not match")
-        state: State = _join(json.loads(metadata["state"]), arrays)
+        state: State = upgraded(_join(json.loads(metadata["state"]), arrays), int(metadata["rlframe_format"]))
     except InputError:
         raise
     except OSError as error:

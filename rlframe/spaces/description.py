@@ -7,11 +7,14 @@ from gymnasium import spaces
 
 Space = spaces.Space[Any]
 
+MAX_CHOICES = 10_000_000
+"""The most discrete actions, and the most one-hot columns of an observation."""
+
 
 def describe_space(space: Space) -> dict[str, Any]:
     match space:
         case spaces.Box():
-            return {"type": "Box", "low": _listed(space.low), "high": _listed(space.high)} | _layout(space)
+            return {"type": "Box", "low": listed(space.low), "high": listed(space.high)} | _layout(space)
         case spaces.Discrete():
             return {"type": "Discrete", "n": int(space.n), "start": int(space.start)} | _layout(space)
         case spaces.MultiDiscrete():
@@ -35,9 +38,9 @@ def _layout(space: Space) -> dict[str, Any]:
     return {"shape": list(space.shape or ()), "dtype": str(space.dtype)}
 
 
-def _listed(bound: np.ndarray) -> Any:
-    """One number where all are the same, as in an image."""
-    return bound.flat[0].item() if len(np.unique(bound)) == 1 else bound.tolist()
+def listed(array: np.ndarray) -> Any:
+    """One number where all are the same, as in the bounds of an image."""
+    return array.flat[0].item() if len(np.unique(array)) == 1 else array.tolist()
 
 
 def space_from_description(description: dict[str, Any]) -> Space:

@@ -1,8 +1,8 @@
 """From what an env emits to one array."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,39 +10,10 @@ from gymnasium import spaces
 
 from rlframe.errors import InputError
 from rlframe.interfaces.records import Array
-from rlframe.spaces.description import Space, choices
+from rlframe.spaces.description import MAX_CHOICES, Space, listed
+from rlframe.spaces.parts import Part, brief, parts_of
 
 MAX_STATES = 100_000_000
-
-
-@dataclass(frozen=True)
-class Part:
-    """A Box or a finite space, and the keys that lead to it through Dicts and Tuples."""
-
-    path: tuple[Any, ...]
-    space: Space
-    counts: tuple[int, ...] = ()
-    """For a finite space, how many values each coordinate has; empty for a Box."""
-    start: Array | int = 0
-
-    def of(self, observation: Any) -> Any:
-        """This part of an observation, or of a batch of them."""
-        for key in self.path:
-            observation = observation[key]
-        return observation
-
-    @property
-    def one_hot(self) -> bool:
-        return bool(self.counts) and not isinstance(self.space, spaces.MultiBinary)
-
-    @property
-    def is_bytes(self) -> bool:
-        return not self.counts and self.space.dtype == np.uint8
-
-    @property
-    def width(self) -> int:
-        """The columns that it takes in a flat array."""
-        return sum(self.counts) if self.one_hot else math.prod(self.space.shape or ())
 
 
 class Observations:
@@ -52,10 +23,29 @@ class Observations:
     - "array": a Box keeps its shape, as uint8 if it is that and else as float32. Any other space
       becomes [N,D]: its ``parts`` side by side, flattened, with discrete values one-hot.
     - "either": "index" where the space is finite and not too large for that, else "array".
+
+    The parts of a Dict are found by name, and lie in the order that they have in ``space``.
+
+    float32 cannot tell 1.7e9 from 1.7e9 + 10, so such numbers have an ``origin`` subtracted before the
+    cast. If the agent sees them ``standardized``, which hides any shift, the origin is taken from the first
+    observation that is encoded. Otherwise there is one only where float32 cannot resolve the space's bounds.
+
+    A trained policy passes the ``encoding`` that it was trained with.
     """
 
-    def __init__(self, space: Space, form: Literal["array", "index", "either"] = "array") -> None:
-        self.space, self.parts = space, list(_parts(space, ()))
+    def __init__(
+        self,
+        space: Space,
+        form: Literal["array", "index", "either"] = "array",
+        *,
+        standardized: bool = False,
+        encoding: list[dict[str, Any]] | None = None,
+    ) -> None:
+        self.space, self.parts = space, list(parts_of(space))
+        if not any(part.width for part in self.parts):
+            raise InputError(f"cannot observe {brief(space)}, which holds no numbers")
+        if encoding is not None:
+            self.parts = [replace(part, **stored) for part, stored in zip(self.parts, encoding, strict=True)]
         self._counts = [count for part in self.parts for count in part.counts]
         finite = all(part.counts for part in self.parts)
         if form == "either":
@@ -67,22 +57,44 @@ class Observations:
         """The number of indices, in that form."""
         if form == "index":
             if not finite:
-                raise InputError(f"needs finite observations, such as Discrete, but the env has {_brief(space)}")
+                raise InputError(f"needs finite observations, such as Discrete, but the env has {brief(space)}")
             self.states = math.prod(self._counts)
             if self.states > MAX_STATES:
                 raise InputError(f"takes at most {MAX_STATES:,} states, but the env has {self.states:,}")
         else:
+            if (columns := sum(part.width for part in self.parts if part.one_hot)) > MAX_CHOICES:
+                problem = f"takes at most {MAX_CHOICES:,} one-hot columns, but {brief(space)} needs {columns:,}"
+                raise InputError(f"{problem}; describe the state by a Box or by several small coordinates")
             small = all(part.counts or part.is_bytes for part in self.parts)
             self.dtype = np.dtype(np.uint8 if small else np.float32)
             is_box = isinstance(space, spaces.Box)
             self.shape = (space.shape or (1,)) if is_box else (sum(part.width for part in self.parts),)
+        self.awaits_origin = standardized and encoding is None and any(part.is_wide for part in self.parts)
+        """Whether the next observation sets the origin. Until it has, copies of this object would disagree."""
         self._is_box = isinstance(space, spaces.Box)
+        self._choose_cast()
         self._is_bytes = self._is_box and self.parts[0].is_bytes
         self._is_index = form == "index" and isinstance(space, spaces.Discrete)
         self._first = int(getattr(space, "start", 0)) if self._is_index else 0
         inner = space.spaces if isinstance(space, spaces.Tuple) else ()
         ranges = [range(one.start, one.start + one.n) for one in inner if isinstance(one, spaces.Discrete)]
         self._ranges = ranges if len(ranges) == len(inner) else []
+
+    def _choose_cast(self) -> None:
+        self._only_cast = self._is_box and not self.awaits_origin and self.parts[0].origin is None
+
+    @property
+    def encoding(self) -> list[dict[str, Any]]:
+        """As JSON values, all that a policy needs to know of each part besides its space."""
+        return [
+            {"scale": part.scale, "origin": None if part.origin is None else listed(part.origin)} for part in self.parts
+        ]
+
+    @property
+    def origin(self) -> Array:
+        """float64, in the shape of an array observation: added to one, it gives the env's own numbers."""
+        origins = [np.zeros(part.width) if part.origin is None else part.origin for part in self.parts]
+        return np.concatenate(origins, dtype=np.float64).reshape(self.shape)
 
     @property
     def size(self) -> int:
@@ -115,7 +127,7 @@ class Observations:
             unsigned = index.view(np.uint64)  # One comparison then checks both bounds.
             if unsigned[unsigned.argmax()] < self.states:
                 return index
-        if not self._is_box:
+        if not self._only_cast:
             return self._join([part.of(batch) for part in self.parts])
         array = _bytes(np.array(batch), self.parts[0]) if self._is_bytes else np.array(batch, self.dtype)
         return array if array.shape[1:] == self.shape else _rows(array, self.parts[0]).reshape(-1, *self.shape)
@@ -151,42 +163,32 @@ class Observations:
         columns = [_rows(np.asarray(value), part) for value, part in zip(values, self.parts, strict=True)]
         if self.form == "index":
             return np.asarray(np.ravel_multi_index(tuple(np.hstack(columns).T), self._counts), np.int64)
-        flat, at = np.zeros((len(columns[0]), *self.shape), self.dtype), 0
+        if self.awaits_origin:
+            self.parts = [part.centred_on(column[0]) for column, part in zip(columns, self.parts, strict=True)]
+            self.awaits_origin = False
+            self._choose_cast()
+        flat, at = np.zeros((len(columns[0]), self.size), self.dtype), 0
         for column, part in zip(columns, self.parts, strict=True):
             if part.one_hot:
                 np.put_along_axis(flat, at + np.cumsum(part.counts) - part.counts + column, 1, axis=1)
             else:
-                flat[:, at : at + part.width] = column
+                flat[:, at : at + part.width] = column if part.origin is None else column - part.origin
             at += part.width
-        return flat
-
-
-def _parts(space: Space, path: tuple[Any, ...]) -> Iterator[Part]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, inner in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
-            yield from _parts(inner, (*path, key))
-    elif isinstance(space, spaces.Box):
-        yield Part(path, space)
-    elif finite := choices(space):
-        yield Part(path, space, tuple(finite[0].tolist()), finite[1])
-    else:
-        raise InputError(
-            f"cannot observe {_brief(space)}; use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them"
-        )
+        return flat.reshape(-1, *self.shape) if self._is_box else flat
 
 
 def _rows(values: Array, part: Part) -> Array:
     """[N,K] from one part of N observations, counted from 0 if it is finite."""
     expected = part.space.shape or ()
     if [n for n in values.shape[1:] if n != 1] != [n for n in expected if n != 1]:
-        raise ValueError(f"an observation has the shape {values.shape[1:]}, but {_brief(part.space)} has {expected}")
+        raise ValueError(f"an observation has the shape {values.shape[1:]}, but {brief(part.space)} has {expected}")
     rows = values.reshape(len(values), -1)
     if not part.counts:
         return _bytes(rows, part) if part.is_bytes else rows
     index = rows - part.start
     inside = (index >= 0) & (index < part.counts)
     if not inside.all():
-        raise ValueError(f"the observation {values[~inside.all(1)][0]} is outside {_brief(part.space)}")
+        raise ValueError(f"the observation {values[~inside.all(1)][0]} is outside {brief(part.space)}")
     return index.astype(np.int64, copy=False)
 
 
@@ -198,11 +200,7 @@ def _bytes(values: Array, part: Part) -> Array:
         cast = values.astype(np.uint8)
     if (ruined := cast != values).any():
         raise ValueError(
-            f"an observation holds {values[ruined][0]}, but {_brief(part.space)} has the dtype uint8; "
+            f"an observation holds {values[ruined][0]}, but {brief(part.space)} has the dtype uint8; "
             "declare a float32 space, or leave the bytes as they are"
         )
     return cast
-
-
-def _brief(space: Space) -> str:
-    return f"a Box of shape {space.shape}" if isinstance(space, spaces.Box) else f"{space!s:.120}"

@@ -1,12 +1,11 @@
 import math
 from itertools import pairwise
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rlframe import InputError, NetworkShape
-from rlframe.spaces import Observations, Part
+from rlframe.spaces import Observations, Part, has_channels_last, image_sides
 
 from .layers_spec import MLP, Auto, Convolutions
 
@@ -18,8 +17,6 @@ DEFAULT_CONVOLUTIONS: dict[int, Convolutions] = {
     1: ((16, 1, 1),),
 }
 """By the least side of an image."""
-MIN_SIDE = 5
-"""Of an image. A narrower array is more likely a table or a stack of vectors."""
 
 
 class Perceptron(nn.Module):
@@ -55,7 +52,7 @@ class Convolutional(nn.Module):
         if not 2 <= len(shape) <= 4:
             problem = f"cnn needs one Box with 2 to 4 axes, but observations have the shape {list(shape)}; use auto"
             raise InputError(("agent.network", problem))
-        self.shape, self.channels_last, sides = shape, _channels_last(shape), _sides(shape)
+        self.shape, self.channels_last, sides = shape, has_channels_last(shape), image_sides(shape)
         channels = math.prod(shape) // math.prod(sides)
         default = next(layers for side, layers in DEFAULT_CONVOLUTIONS.items() if min(sides) >= side)
         self.layers = nn.Sequential()
@@ -85,7 +82,7 @@ class Parts(nn.Module):
     def __init__(self, parts: list[Part], spec: Auto) -> None:
         super().__init__()
         self.widths = [part.width for part in parts]
-        encoders = [Convolutional(part.space.shape or (), spec) if _is_image(part) else None for part in parts]
+        encoders = [Convolutional(part.space.shape or (), spec) if part.is_image else None for part in parts]
         self.encoders = nn.ModuleList(encoder or nn.Identity() for encoder in encoders)
         self.size = sum(each.size if each else width for each, width in zip(encoders, self.widths, strict=True))
 
@@ -96,24 +93,6 @@ class Parts(nn.Module):
 
 def encoder(observations: Observations, spec: Auto) -> Convolutional | Parts | None:
     parts = observations.parts
-    if not any(map(_is_image, parts)):
+    if not any(part.is_image for part in parts):
         return None
     return Parts(parts, spec) if len(parts) > 1 else Convolutional(parts[0].space.shape or (), spec)
-
-
-def _is_image(part: Part) -> bool:
-    shape = part.space.shape or ()
-    picture = len(shape) in (3, 4) or (len(shape) == 2 and part.space.dtype == np.uint8)
-    return picture and not part.one_hot and min(_sides(shape)) >= MIN_SIDE
-
-
-def _channels_last(shape: tuple[int, ...]) -> bool:
-    """The channels are the axis that is left beside a square, or else the shorter of the outer two."""
-    if len(shape) == 2:
-        return False
-    first, middle, last = shape[-3:]
-    return middle != last and (first == middle or last < first)
-
-
-def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return shape[-3:-1] if _channels_last(shape) else shape[-2:]
