@@ -1,5 +1,8 @@
 """The two ways in which rlframe fails, and the wording that its messages share."""
 
+import os
+import shlex
+import subprocess
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -42,3 +45,8 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> str:
 
 def missing_extra(extra: str) -> str:
     return f"the {extra} extra is not installed; in the rlframe checkout run: pip install -e '.[{extra}]'"
+
+
+def shell_command(words: Iterable[str]) -> str:
+    """A command for the user to paste, quoted for this system's shell."""
+    return subprocess.list2cmdline(list(words)) if os.name == "nt" else shlex.join(words)

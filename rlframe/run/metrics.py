@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from rlframe.run.files import sync, write_text, writing
 
 Row = dict[str, float]
 FIRST_COLUMNS = ("step", "episodes", "seconds", "return", "length", "eval_return")
+_FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 
 
 class Tally(Stateful):
@@ -73,6 +75,11 @@ def read_metrics(path: Path) -> list[Row]:
         return [{name: _number(cell) for name, cell in row.items() if cell} for row in rows]
     except (OSError, ValueError, TypeError, csv.Error) as error:
         raise InputError(f"{path} is not a table of metrics ({error}); restore it or move it away") from error
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula, so such a cell gets an apostrophe first."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def _number(cell: str) -> float:

@@ -1,0 +1,108 @@
+"""What "the same env and settings" means, for ``evaluate``, ``resume``, the best policy and sweeps."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+import gymnasium
+
+from rlframe.run.config import RunConfig
+from rlframe.run.factory import MakeEnv
+from rlframe.run.fingerprint import VERSIONED, Module, fingerprint, version
+from rlframe.run.layers import layers
+from rlframe.run.lookup import env_spec, wrapper_class
+from rlframe.wiring import registry
+from rlframe.wiring.component import components
+
+_ENGINES = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "ale-py"}
+"""By a word in an env's entry point, the distribution that does its physics."""
+
+
+def code_identity(config: RunConfig, env: MakeEnv | None) -> str | None:
+    """A digest of all that shapes a run beyond its settings, or None where that cannot be known.
+
+    It covers the env or its factory, the wrappers, the plugins, ``--plugin`` files, the data files that the
+    settings name, and the libraries. It is the same in a worker, and for every seed.
+    """
+    vector = config.env.vector == "native"
+    return fingerprint(
+        env if env is not None else _registration(str(config.env.id)),
+        [wrapper_class(wrapper["name"], vector=vector) for wrapper in config.env.wrappers],
+        [type(component) for component in components(config.agent)],
+        [_plugin_module(source) for source in registry.added_sources()],
+        [text for text in _texts([config.env.to_config(), config.agent.to_config()]) if _may_be_a_file(text)],
+        [Module("rlframe"), Module("rlframe_plugins"), sys.version_info[:2], *map(version, sorted(VERSIONED))],
+    )
+
+
+def _registration(env_id: str) -> list[Any]:
+    spec = env_spec(env_id)
+    points = [spec.entry_point, spec.vector_entry_point, *(one.entry_point for one in spec.additional_wrappers)]
+    code = [(Module(one.partition(":")[0]), one.partition(":")[2]) if isinstance(one, str) else one for one in points]
+    engines = [version(name) for word, name in _ENGINES.items() if word in str(spec.entry_point)]
+    return [code, engines, spec.kwargs, spec.max_episode_steps, [one.kwargs for one in spec.additional_wrappers]]
+
+
+def _plugin_module(source: str) -> Any:
+    files = (
+        module for module in list(sys.modules.values()) if getattr(module, "__dict__", {}).get("__file__") == source
+    )
+    return next(files, Module(source))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(item)
+
+
+def _may_be_a_file(text: str) -> bool:
+    return "." in text or "/" in text or "\\" in text
+
+
+def factory_identity(make: MakeEnv | None) -> str | None:
+    """Tells one factory from another, but not from itself after an edit: its name, and the values bound to it."""
+    return None if make is None else fingerprint(json.dumps(_call(make), default=repr))
+
+
+def _call(value: Any) -> Any:
+    if isinstance(value, partial):
+        return [_call(value.func), _call(value.args), _call(sorted(value.keywords.items()))]
+    if isinstance(value, FunctionType):
+        code = value.__code__
+        text = [code.co_code.hex(), code.co_names, code.co_consts] if value.__name__ == "<lambda>" else []
+        bound = [cell.cell_contents for cell in value.__closure__ or ()]
+        bound += [value.__globals__.get(name) for name in code.co_names]
+        # What can change by itself, such as a list of the envs made so far, would make a factory unlike itself.
+        constants = [one for one in bound if isinstance(one, bool | int | float | str | tuple)]
+        return [value.__qualname__, _call([text, value.__defaults__, value.__kwdefaults__, constants])]
+    if isinstance(value, Mapping | list | tuple):
+        return [_call(item) for item in (value.items() if isinstance(value, Mapping) else value)]
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    return getattr(value, "__qualname__", None) or getattr(value, "co_name", None) or fingerprint(value)
+
+
+def describe_env(env: Any) -> str:
+    """What a made env shows of itself: its wrappers and, if Gymnasium made it, its id and arguments."""
+    added_by_make = gymnasium.wrappers.OrderEnforcing | gymnasium.wrappers.PassiveEnvChecker
+    names = [type(layer).__name__ for layer in layers(env) if not isinstance(layer, added_by_make)]
+    if spec := getattr(env.unwrapped, "spec", None):
+        plain = {key: value for key, value in spec.kwargs.items() if isinstance(value, bool | int | float | str)}
+        names[-1] = " ".join([spec.id, *(f"{key}={plain[key]!r}" for key in sorted(plain) if key != "render_mode")])
+    return " around ".join(names)
+
+
+def differences(before: Any, after: Any, path: str = "") -> Iterator[str]:
+    """The paths at which two stored configs differ."""
+    if isinstance(before, Mapping) and isinstance(after, Mapping):
+        for key in dict.fromkeys([*before, *after]):
+            inner = f"{path}.{key}".lstrip(".")
+            yield from differences(before[key], after[key], inner) if key in before and key in after else [inner]
+    elif json.dumps(before, sort_keys=True) != json.dumps(after, sort_keys=True):  # NaN equals itself; 1 is not True.
+        yield path
