@@ -14,7 +14,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def kernel(function: F) -> F:
-    """Compile ``function`` at its first call, and keep the result on disk.
+    """Compile ``function`` at its first call, and keep the result on disk until any code or constant in it changes.
 
     Numba is imported only then, so describing or validating a plugin does not wait for it.
     A kernel is called from Python or from another kernel, and does not check its indices.
@@ -24,7 +24,7 @@ def kernel(function: F) -> F:
 
 class _Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+        self.py_func = function  # As Numba's own compiled functions call it.
         update_wrapper(self, function)
 
     @cached_property
@@ -32,8 +32,12 @@ class _Kernel:
         with collector_paused():
             import numba
 
+            from rlframe.kernel_cache import keep_on_disk
+
         # A call that is not inlined counts references to each of its arrays, which threads then fight over.
-        return numba.njit(cache=True, nogil=True, forceinline=True)(self._function)
+        compiled = numba.njit(nogil=True, forceinline=True)(self.py_func)
+        keep_on_disk(compiled, self.py_func)
+        return compiled
 
     @property
     def _numba_type_(self) -> Any:

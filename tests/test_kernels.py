@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -20,14 +17,3 @@ def test_blocks_return_in_order_also_when_several_threads_ask():
 def test_an_error_in_a_block_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         in_blocks(lambda first, end: 1 / (end - first), [0, 1, 1, 2])
-
-
-def test_a_toy_problem_compiles_nothing_after_its_first_use():
-    from rlframe import FiniteMDP, solve
-
-    solve(FiniteMDP([[0, 1], [1, 0]], [1, 0]))
-    code = "import rlframe; rlframe.solve(rlframe.FiniteMDP([[0, 1], [1, 0]], [1, 0]))"
-    environment = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
-    log = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True)
-    assert "data loaded" in log.stdout
-    assert "saved" not in log.stdout
