@@ -7,6 +7,8 @@ from rlframe import Context, InputError, KnownModelSpec, Model, option
 class Exact(KnownModelSpec):
     """The env's own dynamics: its table of transitions, or its simulator, set from observations."""
 
+    replayable = True
+
     source: Literal["auto", "table", "simulator"] = option("auto", "auto is the table if the env has one.")
 
     def build(self, context: Context) -> Model:
