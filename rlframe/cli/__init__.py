@@ -1,6 +1,10 @@
 """The ``rlframe`` command. Each subcommand imports what it needs when it runs, so that ``--help`` is quick."""
 
 import atexit
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -56,6 +60,27 @@ def _options(
 ) -> None: ...
 
 
+@contextmanager
+def _private_stdout() -> Iterator[None]:
+    """Leave ``sys.stdout`` as the only way to standard output, and only until the command ends.
+
+    Simulators in C, and child processes, write to descriptor 1. It leads to standard error from here on,
+    and is never put back, since C empties its buffers only when the process exits.
+    """
+    if not (sys.stdout and sys.stderr):  # The caller has closed one.
+        yield
+        return
+    shared = sys.stdout
+    shared.flush()
+    with os.fdopen(os.dup(1), "w", buffering=1, encoding=shared.encoding, errors=shared.errors) as sys.stdout:
+        os.dup2(2, 1)
+        try:
+            yield
+        finally:
+            sys.stdout = shared
+
+
 def main() -> None:
     atexit.register(collect_for_the_last_time)
-    app(prog_name="rlframe")
+    with _private_stdout():
+        app(prog_name="rlframe")

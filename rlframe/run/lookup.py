@@ -28,7 +28,9 @@ def env_spec(env_id: str) -> EnvSpec:
     family = re.sub(r"-v\d+$", "", name)
     versions = [spec for key, spec in gymnasium.registry.items() if re.sub(r"-v\d+$", "", key) == family]
     if not versions:
-        raise InputError(unknown("env", name, gymnasium.registry))
+        advice = f"if a package registers this id, write env=MODULE:{name[:80]}; for a file, add --plugin FILE"
+        reason = f"importing {module} did not register it" if module else advice
+        raise InputError(f"{unknown('env', name, gymnasium.registry)} ({reason})")
     newest = max(versions, key=lambda spec: spec.version or 0)
     if family != name:
         raise InputError(f"unknown env {name!r}; did you mean {newest.id!r}?")

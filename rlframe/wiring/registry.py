@@ -1,16 +1,18 @@
-"""Which plugins exist. Listing reads package metadata only; a plugin is imported when it is named."""
+"""Which plugins exist. Listing imports only hook modules; a component is imported when it is named."""
 
 from __future__ import annotations
 
+import ast
 import importlib
 import importlib.util
 import logging
 import re
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, TypeVar, cast, overload
@@ -20,7 +22,7 @@ import pluggy
 from rlframe.errors import InputError, unknown
 from rlframe.paths import user_path
 from rlframe.wiring.blame import place
-from rlframe.wiring.hooks import hook_manager, hookimpl
+from rlframe.wiring.hooks import hook_manager, hookimpl, is_built_in
 
 if TYPE_CHECKING:
     from rlframe.wiring.component import Component
@@ -94,30 +96,50 @@ _loaded: dict[type, Entry] = {}
 
 
 @cache
-def _installed_hooks() -> tuple[object, ...]:
-    """Import the entry-point group ``rlframe``: hook plugins, and modules that register envs."""
+def _installed_hooks(*, built_in: bool) -> tuple[object, ...]:
+    """Import our own, or the others', part of the entry-point group ``rlframe``: modules with hooks or envs."""
     plugins = []
     for point in entry_points().select(group="rlframe"):
-        try:
-            plugin = point.load()
-            hook_manager(plugin)
-        except Exception as error:
-            log.warning("the hook plugin %s (%s) is broken and was skipped: %r", point.name, point.value, error)
-        else:
-            plugins.append(plugin)
+        if is_built_in(point.module) == built_in:
+            try:
+                plugins.append(checked_hooks(point.load()))
+            except (Exception, SystemExit) as error:
+                log.warning("the hook plugin %s (%s) is broken and was skipped: %r", point.name, point.value, error)
+    _discover.cache_clear()  # A module may have asked for components while it was only half imported.
     return tuple(plugins)
+
+
+def checked_hooks(plugin: object) -> object:
+    """``plugin``, once its hooks are known to fit and its offer of components to be usable."""
+    for offer in hook_manager(plugin).hook.rlframe_components():
+        for entry in offer:
+            if not isinstance(entry, Entry) or entry.kind not in KINDS:
+                wanted = f"an rlframe.Entry whose kind is one of {', '.join(KINDS)}"
+                raise InputError(f"rlframe_components offers {entry!r:.80}, which should be {wanted}")
+    return plugin
+
+
+def _each_once(*plugins: object) -> list[object]:
+    return list({id(plugin): plugin for plugin in plugins}.values())
 
 
 def hooks(*extra: object) -> pluggy.HookRelay:
     """The hooks of every installed or added plugin, and of ``extra``."""
-    plugins = {id(plugin): plugin for plugin in (*_installed_hooks(), *_added.values(), *extra)}
-    return hook_manager(*plugins.values()).hook
+    installed = *_installed_hooks(built_in=True), *_installed_hooks(built_in=False)
+    lasting = _each_once(*installed, *_added.values())
+    manager = hook_manager(*_each_once(*lasting, *extra))
+    for offering in manager.hook.rlframe_components.get_hookimpls():
+        if not any(offering.plugin is plugin for plugin in lasting):
+            raise InputError("rlframe_components comes too late in a run's own hooks; use rlframe.register")
+    return manager.hook
 
 
 @cache
 def _discover() -> tuple[Entry, ...]:
-    offers = hook_manager(_Installed(), _registered, *_added.values()).hook.rlframe_components()
-    return tuple(entry for offer in reversed(offers) for entry in offer)
+    # Our own hook modules offer no component, and importing them would make listing wait for Gymnasium.
+    plugins = _each_once(_Installed(), _registered, *_installed_hooks(built_in=False), *_added.values())
+    offers = hook_manager(*plugins).hook.rlframe_components()
+    return tuple(replace(entry, name=canonical(entry.name)) for offer in reversed(offers) for entry in offer)
 
 
 def entries(kind: str | None = None, distribution: str | None = None) -> list[Entry]:
@@ -212,7 +234,9 @@ def add_plugin(source: str) -> None:
         raise InputError(f"--plugin: there is no file {source}")
     try:
         module = _import_file(path) if path.suffix == ".py" else importlib.import_module(source)
-        hook_manager(module)
+        checked_hooks(module)
+    except InputError as error:
+        raise InputError(f"--plugin: {source}: {error}{place(error)}") from error
     except (Exception, SystemExit) as error:
         raise InputError(f"--plugin: {source} cannot be imported: {error!r}{place(error)}") from error
     _added[module.__name__] = module
@@ -226,8 +250,14 @@ def added_sources() -> list[str]:
 
 
 def _import_file(path: Path) -> ModuleType:
-    # The file keeps its own name where that is free, so that `env=my_file:Id` finds it.
+    folder = path.resolve().parent
+    _refuse_hidden_neighbours(path, folder)
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))  # Last, so that a neighbour called random.py takes no library's place.
     taken = path.stem in sys.modules and path.stem not in _added
+    if taken and _home_of(path.stem) == folder:
+        return sys.modules[path.stem]  # Another plugin file has imported it.
+    # The file keeps its own name where that is free, so that `env=my_file:Id` finds it.
     name = f"rlframe_local_{path.stem}" if taken else path.stem
     while (other := Path(_sources.get(name, path))).is_file() and not other.samefile(path):
         name += "_"  # Two packages' files may both be called plugin.py.
@@ -235,5 +265,28 @@ def _import_file(path: Path) -> ModuleType:
     assert spec is not None
     assert spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[spec.name]
+        raise
     return module
+
+
+def _refuse_hidden_neighbours(path: Path, folder: Path) -> None:
+    """A process has one module of each name, so two plugin files cannot each have a helper.py of their own."""
+    others = {Path(source).resolve().parent for source in _sources.values() if source.endswith(".py")} - {folder}
+    for node in ast.walk(ast.parse(path.read_bytes(), str(path))) if others else ():
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
+            for name in filter(None, (module.partition(".")[0] for module in modules)):
+                if PathFinder.find_spec(name, [str(folder)]) and (home := _home_of(name)) in others:
+                    raise InputError(f"its neighbour {name} has the name of a module in {home}; rename one of them")
+
+
+def _home_of(name: str) -> Path | None:
+    """The folder from which ``import name`` takes its module."""
+    spec = getattr(sys.modules[name], "__spec__", None) if name in sys.modules else importlib.util.find_spec(name)
+    if spec is None or not spec.has_location:
+        return None
+    return Path(str(spec.origin)).resolve().parents[1 if spec.submodule_search_locations else 0]

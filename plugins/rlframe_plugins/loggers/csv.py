@@ -32,9 +32,10 @@ class EpisodeTable:
 
     def _keep_before(self, step: int) -> None:
         try:
-            lines = self.path.read_text("utf-8").splitlines(keepends=True)[1:] if self.path.exists() else []
-            rows = [line for line in lines if line.endswith("\n") and line.strip()]
-            kept = [row for row in rows if int(row.partition(",")[0]) < step]
+            lines = self.path.read_text("utf-8").split("\n")[1:] if self.path.exists() else []
+            if lines and lines[-1].count(",") < HEADER.count(","):
+                lines.pop()  # It is empty, or a kill cut it short. A whole row may have lost only its newline.
+            kept = [f"{row}\n" for row in lines if row.strip() and int(row.partition(",")[0]) < step]
         except ValueError as error:
             raise InputError(f"{self.path} is not a table of episodes ({error}); restore it or move it away") from None
         partial = self.path.with_name(f".tmp-{self.path.name}")
