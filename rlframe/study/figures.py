@@ -8,15 +8,15 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from rlframe.interfaces.records import Array
 from rlframe.study.names import printable, shortened
-from rlframe.study.results import LEADERS, Comparison, Sweep, Variant
-from rlframe.study.statistics import Curve, Estimate, band
-from rlframe.study.tables import comparisons_in
+from rlframe.study.results import LEADERS, Measure, Sweep, Variant
+from rlframe.study.statistics import Curve, band
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#8c6d31", "#7b3294", "#999999")
 MARKERS = "os^Dv<>PXp"
@@ -83,7 +83,13 @@ def look(index: int) -> dict[str, Any]:
 
 
 def draw_curve(axes: Axes, curve: Curve, index: int) -> None:
-    axes.fill_between(curve.x, curve.y.low, curve.y.high, color=look(index)["color"], alpha=0.16, linewidth=0)
+    """With too few runs for an interval, each of them is drawn."""
+    colour = look(index)["color"]
+    if np.isfinite(curve.y.low).any():
+        axes.fill_between(curve.x, curve.y.low, curve.y.high, color=colour, alpha=0.16, linewidth=0)
+    elif len(curve.runs) > 1:
+        runs = [np.column_stack([curve.x, run]) for run in curve.runs]
+        axes.add_collection(LineCollection(runs, color=colour, alpha=0.3, linewidth=0.6))
     axes.plot(curve.x, curve.y.value, **look(index), markevery=max(len(curve.x) // 10, 1))
 
 
@@ -108,13 +114,13 @@ def add_legend(figure: Figure, labels: dict[int, str]) -> None:
 
 
 def sweep_figure(sweep: Sweep, env: str) -> Figure:
-    """Learning curves above; final scores and comparisons below."""
-    leaders, pairs = sweep.by_env[env][:LEADERS], comparisons_in(sweep, env)
+    """Learning curves above; each run's final score and area below."""
+    leaders = sweep.by_env[env][:LEADERS]
     # Colours follow the grid, not the ranking, so that a variant looks the same in every env.
     colours = {variant: index for index, variant in enumerate(one for one in sweep.variants if one in leaders)}
     thresholds = {variant.plan.threshold for variant in leaders}
     threshold = thresholds.pop() if len(thresholds) == 1 else None
-    below = 0.8 + 0.38 * max(len(leaders), len(pairs))
+    below = 0.8 + 0.38 * len(leaders)
     with styled():
         figure = Figure((9.6, 3.2 + below), layout="constrained")
         top, bottom = figure.subfigures(2, height_ratios=(3.2, below), hspace=0.04, squeeze=False).flat
@@ -130,10 +136,11 @@ def sweep_figure(sweep: Sweep, env: str) -> Figure:
             axes.tick_params(labelleft=True)
         if threshold is not None:
             panels[1].axhline(threshold, color=FAINT, linestyle=(0, (4, 3)), linewidth=0.9, zorder=1)
-        lower = bottom.subplots(1, 2 if pairs else 1, squeeze=False, gridspec_kw={"wspace": 0.06})[0]
-        _draw_scores(lower[0], leaders, colours)
-        if pairs:
-            _draw_chances(lower[1], pairs)
+        scores, areas = bottom.subplots(1, 2, gridspec_kw={"wspace": 0.06})
+        _draw_values(scores, leaders, "score", colours)
+        scores.set(title="(c) Final score", xlabel="Evaluation return")
+        _draw_values(areas, leaders, "area", colours)
+        areas.set(title="(d) Area under the curve", xlabel="Mean evaluation return")
         add_legend(figure, {index: _marked(variant) for variant, index in colours.items()})
     return figure
 
@@ -143,29 +150,16 @@ def _marked(variant: Variant) -> str:
     return variant.label if whole else f"{variant.label} ({len(variant.scores)} of {len(variant.runs)} runs)"
 
 
-def _draw_scores(axes: Axes, variants: Sequence[Variant], colours: dict[Variant, int]) -> None:
+def _draw_values(axes: Axes, variants: Sequence[Variant], measure: Measure, colours: dict[Variant, int]) -> None:
     for row, variant in enumerate(variants):
-        if variant.scores:
-            colour = COLOURS[colours[variant]]
-            spread = np.linspace(-0.27, 0.27, len(variant.scores) + 2)[1:-1]  # Equal scores stay visible.
-            axes.scatter(variant.scores, row + spread, s=13, color=colour, alpha=0.55, linewidths=0, zorder=3)
-            _draw_interval(axes, row, variant.estimate, colour)
+        if values := variant.values(measure):
+            colour, (iqm, low, high) = COLOURS[colours[variant]], variant.estimates[measure]
+            spread = np.linspace(-0.27, 0.27, len(values) + 2)[1:-1]  # Equal values stay visible.
+            axes.scatter(values, row + spread, s=13, color=colour, alpha=0.55, linewidths=0, zorder=3)
+            axes.vlines(iqm, row - 0.3, row + 0.3, color=INK, linewidth=1.6, zorder=4)
+            if low is not None:
+                axes.barh(row, high - low, 0.6, low, color=colour, alpha=0.25, linewidth=0)
     _name_rows(axes, [shortened(variant.label, LABEL_WIDTH) for variant in variants])
-    axes.set(title="(c) Final score", xlabel="Evaluation return")
-
-
-def _draw_chances(axes: Axes, pairs: Sequence[Comparison]) -> None:
-    axes.axvline(0.5, color=FAINT, linestyle=(0, (4, 3)), linewidth=0.9)
-    for row, pair in enumerate(pairs):
-        _draw_interval(axes, row, pair.chance, FAINT)
-    width = LABEL_WIDTH // 2
-    _name_rows(axes, [f"{shortened(pair.one.label, width)} > {shortened(pair.other.label, width)}" for pair in pairs])
-    axes.set(title="(d) Comparison", xlabel="P(A beats B)", xlim=(-0.02, 1.02))
-
-
-def _draw_interval(axes: Axes, row: int, estimate: Estimate, colour: str) -> None:
-    axes.barh(row, estimate.high - estimate.low, 0.6, estimate.low, color=colour, alpha=0.25, linewidth=0)
-    axes.vlines(estimate.value, row - 0.3, row + 0.3, color=INK, linewidth=1.6, zorder=4)
 
 
 def _name_rows(axes: Axes, labels: list[str]) -> None:

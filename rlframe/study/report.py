@@ -9,8 +9,9 @@ from rlframe.run.files import write_text
 from rlframe.study import tables
 from rlframe.study.figures import styled, sweep_figure
 from rlframe.study.names import printable, shortened
-from rlframe.study.results import Sweep
-from rlframe.study.statistics import CONFIDENCE, MIN_SEEDS, RESAMPLES
+from rlframe.study.results import MEASURES, Sweep
+from rlframe.study.significance import LEVEL
+from rlframe.study.statistics import INTERVAL_SEEDS
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -48,16 +49,17 @@ th, td { padding: 4px 9px; text-align: left }
 """
 
 _CAPTION = (
-    "<b>(a, b)</b> Interquartile mean (IQM) over seeds, with {level} bootstrap bands{threshold}. "
-    "<b>(c)</b> One dot a run; the bar is the IQM and the box its {level} interval."
+    "<b>(a, b)</b> Interquartile mean (IQM) over seeds, {bands}{threshold}. "
+    "<b>(c, d)</b> One dot a run; the bar is the IQM{boxes}."
 )
-_CHANCES = " <b>(d)</b> The probability that a run of A scores above a run of B, with its {level} interval."
+_WITH_INTERVALS = {"bands": f"with its {tables.INTERVAL} at each step", "boxes": f" and the box its {tables.INTERVAL}"}
+_WITHOUT_INTERVALS = {"bands": "with a thin line for each run", "boxes": ""}
 _METHOD = (
-    "A run's score is the mean return of its last evaluation, without exploration. The IQM is the mean of the "
-    f"scores after the lowest and the highest quarter are dropped. Intervals are percentiles of {RESAMPLES:,} "
-    "bootstrap resamples over seeds; they are too narrow when seeds are few, and have no width when the scores agree. "
-    "In P(A beats B) a tie counts half. p is that of a two-sided Mann-Whitney test, multiplied by the number of pairs "
-    f"of variants; a verdict needs p &lt; {1 - CONFIDENCE:.2g}, {MIN_SEEDS} seeds, and no missing run. "
+    "A run's score is the mean return of its last evaluation, without exploration. Its area is that under the curve "
+    "of its evaluations, divided by the budget. The IQM is the mean after the lowest and the highest quarter are "
+    f"dropped. Intervals assume no distribution, and take {INTERVAL_SEEDS} seeds; a range is only the lowest and the "
+    "highest run. In P(A beats B) a tie counts half. p comes from two-sided Mann-Whitney tests, and is corrected for "
+    f"all pairs of variants, both measures and all envs; a verdict needs p &lt; {LEVEL} and no missing run. "
     "Steps and seconds to a threshold are those of a run's first evaluation at or above it. The table has the median "
     "over all runs, and none where fewer than half got there. A run that ended early keeps its last value in a curve."
 )
@@ -100,7 +102,7 @@ def _body(sweep: Sweep) -> Iterator[str]:
         if any(variant.scores for variant in variants):
             yield _figure(sweep, env)
         yield _table(tables.score_table(variants, seconds=True))
-        yield _table(tables.comparison_table(tables.comparisons_in(sweep, env)))
+        yield from (_table(tables.comparison_table(sweep, env, measure)) for measure in MEASURES)
     yield _table(tables.failure_table(sweep))
     yield f'<p class="method"><b>Method.</b> {_METHOD}</p>'
 
@@ -112,11 +114,11 @@ def _figure(sweep: Sweep, env: str) -> str:
         sweep_figure(sweep, env).savefig(svg, format="svg", metadata={"Date": None})
     thresholds = {variant.plan.threshold for variant in variants}
     dashed = "; the dashed line is the threshold" if len(thresholds) == 1 and None not in thresholds else ""
-    caption = _CAPTION + _CHANCES * bool(tables.comparisons_in(sweep, env))
+    spreads = _WITH_INTERVALS if any(variant.interval for variant in variants) else _WITHOUT_INTERVALS
     return (
         f'<figure><img alt="Learning curves and final scores" src="data:image/svg+xml;base64,'
         f'{base64.b64encode(svg.getvalue()).decode()}">\n<figcaption>'
-        f"{caption.format(level=f'{CONFIDENCE:.0%}', threshold=dashed)} {tables.leaders_note(variants)}"
+        f"{_CAPTION.format(threshold=dashed, **spreads)} {tables.leaders_note(variants)}"
         "</figcaption></figure>"
     )
 

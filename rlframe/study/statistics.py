@@ -1,6 +1,10 @@
-"""Estimates over seeds. Resampling is seeded, so the same scores always give the same figures."""
+"""Estimates over seeds, with intervals that assume nothing about the shape of the scores.
 
-from collections.abc import Callable, Sequence
+Scores often have two peaks, since a seed solves the task or does not. The bootstrap and Student's t both fail there.
+The last axis of every array of scores holds the seeds.
+"""
+
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,65 +12,84 @@ import numpy as np
 from rlframe.interfaces.records import Array
 
 CONFIDENCE = 0.95
-RESAMPLES = 2_000
-MIN_SEEDS = 5
-"""With fewer, a bootstrap has too little to draw from, and no comparison gets a verdict."""
-BATCH_VALUES = 2_000_000
+INTERVAL_SEEDS = 10
+"""The fewest that get an interval. If a quarter of all runs fail, n seeds miss them all with probability 0.75^n,
+and then nothing in the scores shows it. That is 24% at five seeds, 7.5% at nine and 5.6% at ten."""
+
+Scores = Sequence[float] | Array
 
 
 class Estimate(NamedTuple):
-    """A statistic and its percentile-bootstrap interval: numbers, or arrays for a curve."""
+    """A statistic and its interval: numbers, or arrays for a curve. With too few seeds, the ends are None."""
 
     value: Any
-    low: Any
-    high: Any
+    low: Any = None
+    high: Any = None
 
 
 class Curve(NamedTuple):
     x: Array
     y: Estimate
+    """The ends of its interval are NaN at each x that too few runs span."""
+    runs: Array
+    """[run,x], and NaN outside a run's span."""
 
 
-def interquartile_mean(scores: Sequence[float] | Array) -> Estimate:
-    """The mean of the middle half along the last axis, which holds the seeds."""
-    return _bootstrap(_middle_mean, np.asarray(scores, float))
+def interquartile_mean(scores: Scores) -> Estimate:
+    """The mean of the middle half.
+
+    The true IQM is the mean of the quantiles from 25% to 75%. Each quantile has an exact confidence limit, which is
+    one of the sorted scores, and each end of the interval is the mean of those limits.
+    """
+    from scipy.special import betaincinv
+
+    ordered = np.sort(np.asarray(scores, float))
+    count = ordered.shape[-1]
+    value = _mean(ordered[..., count // 4 : count - count // 4])
+    if count < INTERVAL_SEEDS:
+        return _estimate(value)
+    # The j-th lowest score is a lower limit for every quantile above this one. Below the second's, the lowest serves.
+    j = np.arange(2, count + 1)
+    quantiles = betaincinv(j, count - j + 1, (1 + CONFIDENCE) / 2)
+    weights = np.diff([0.25, *quantiles.clip(0.25, 0.75), 0.75])
+    return _estimate(value, _mean(ordered, weights), _mean(ordered, weights[::-1]))
 
 
-def chance_to_beat(one: Sequence[float], other: Sequence[float]) -> Estimate:
-    """The probability that a run of ``one`` scores above a run of ``other``. A tie counts half."""
+def chance_to_beat(one: Scores, other: Scores) -> Estimate:
+    """The probability that a run of ``one`` scores above a run of ``other``. A tie counts half.
+
+    It varies most if one variant's scores are constant and the other's have a peak on each side. It is then a
+    binomial proportion over the seeds, and the interval is Clopper and Pearson's for that case.
+    """
+    from scipy.special import betaincinv
+
+    n, m = np.shape(one)[-1], np.shape(other)[-1]
+    chance = (pooled_ranks(one, other)[..., :n].sum(-1) - n * (n + 1) / 2) / (n * m)
+    if (seeds := min(n, m)) < INTERVAL_SEEDS:
+        return _estimate(chance)
+
+    def lower_limit(share: Array) -> Array:
+        return np.where(share > 0, betaincinv(seeds * share, seeds * (1 - share) + 1, (1 - CONFIDENCE) / 2), 0)
+
+    return _estimate(chance, lower_limit(chance), 1 - lower_limit(1 - chance))
+
+
+def pooled_ranks(*samples: Scores) -> Array:
+    """Tied scores share their mean rank. Scores that agree to twelve digits differ only by rounding, and are tied."""
     from scipy.stats import rankdata
 
-    def chance(first: Array, second: Array, axis: int) -> Any:
-        ranks = rankdata(np.concatenate([first, second], axis), axis=axis)
-        return (ranks[..., : len(one)].mean(axis) - (len(one) + 1) / 2) / len(other)
-
-    return _bootstrap(chance, np.asarray(one, float), np.asarray(other, float))
+    mantissa, exponent = np.frexp(np.concatenate(samples, axis=-1, dtype=float))
+    ranks: Array = rankdata(np.ldexp(mantissa.round(12), exponent), axis=-1)
+    return ranks
 
 
-def p_value(one: Sequence[float], other: Sequence[float]) -> float:
-    """Of the two-sided Mann-Whitney test, whose statistic is that probability."""
-    from scipy.stats import mannwhitneyu
+def area_under_curve(steps: Array, returns: Array, budget: int, every: int) -> float:
+    """Divided by the budget, so that it is a mean return. An evaluation stands for the steps since the one before.
 
-    return 1.0 if len({*one, *other}) == 1 else float(mannwhitneyu(one, other).pvalue)
-
-
-def _bootstrap(statistic: Callable[..., Any], *samples: Array) -> Estimate:
-    """By percentiles: SciPy's default, BCa, is NaN for identical scores."""
-    from scipy.stats import bootstrap
-
-    low = high = value = statistic(*samples, axis=-1)
-    if min(sample.shape[-1] for sample in samples) > 1:
-        low, high = bootstrap(
-            samples,
-            statistic,
-            n_resamples=RESAMPLES,
-            batch=max(BATCH_VALUES // sum(sample.size for sample in samples), 1),
-            axis=-1,
-            confidence_level=CONFIDENCE,
-            method="percentile",
-            rng=np.random.default_rng(0),
-        ).confidence_interval
-    return Estimate(*(float(one) if np.ndim(one) == 0 else one for one in (value, low, high)))
+    It counts at the step where it was due, which several envs overshoot. The last one lasts until the budget's end.
+    """
+    due = steps // every * every if every else steps
+    return float(_mean(returns, np.diff([0, *due[:-1].clip(max=budget), budget])))
 
 
 def censored_median(values: Sequence[float | None]) -> float | None:
@@ -80,18 +103,21 @@ def band(series: Sequence[tuple[Array, Array]], points: int) -> Curve:
     """The interquartile mean of several runs' (x, y), at each x over the runs that span it."""
     x = np.unique(np.concatenate([one for one, _ in series]))
     x = x if len(x) <= points or len(series) == 1 else np.linspace(x[0], x[-1], points)
-    y = np.array([np.interp(x, *one, left=np.nan, right=np.nan) for one in series]).T
-    spanning, group = np.unique(~np.isnan(y), axis=0, return_inverse=True)
+    y = np.array([np.interp(x, *one, left=np.nan, right=np.nan) for one in series])
+    spanning, group = np.unique(~np.isnan(y.T), axis=0, return_inverse=True)
     estimate = np.full((3, len(x)), np.nan)
     for index, runs in enumerate(spanning):
         if runs.any():
-            estimate[:, group.ravel() == index] = _bootstrap(_middle_mean, y[group.ravel() == index][:, runs])
-    return Curve(x, Estimate(*estimate))
+            here = group.ravel() == index
+            for row, part in zip(estimate, interquartile_mean(y[runs].T[here]), strict=True):
+                row[here] = np.nan if part is None else part
+    return Curve(x, Estimate(*estimate), y)
 
 
-def _middle_mean(sample: Array, axis: int) -> Any:
-    """SciPy's ``trim_mean`` at a third of its cost, which counts when every point of a curve is resampled."""
-    ordered = np.array(np.moveaxis(sample, axis, -1), order="C")
-    ordered.sort()
-    count = ordered.shape[-1]
-    return ordered[..., count // 4 : count - count // 4].mean(-1)
+def _mean(values: Array, weights: Array | None = None) -> Any:
+    """Rounding cannot take it outside the values."""
+    return np.average(values, -1, weights).clip(values.min(-1), values.max(-1))
+
+
+def _estimate(*parts: Any) -> Estimate:
+    return Estimate(*(float(part) if np.ndim(part) == 0 else part for part in parts))

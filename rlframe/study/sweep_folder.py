@@ -32,6 +32,7 @@ class PlannedVariant(_Record):
     agent: str
     steps: int
     episodes: int
+    eval_every: int = 0
     threshold: float | None
 
 

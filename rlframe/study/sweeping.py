@@ -145,6 +145,7 @@ def _planned(point: Point, threshold: float | None) -> PlannedVariant:
         agent=name_of(type(config.agent)),
         steps=config.steps,
         episodes=config.eval.episodes,
+        eval_every=config.eval_every,
         threshold=next((one for one in (threshold, config.eval.target_return, solved) if one is not None), None),
     )
 

@@ -5,16 +5,17 @@ The terminal's table and summary.csv hold no clock time, so they depend on the c
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from rlframe.study.columns import aligned
 from rlframe.study.names import printable, written
-from rlframe.study.results import LEADERS, Comparison, Sweep, SweepRun, Variant
-from rlframe.study.statistics import CONFIDENCE, MIN_SEEDS
+from rlframe.study.results import LEADERS, MEASURES, Comparison, Measure, Sweep, SweepRun, Variant
+from rlframe.study.statistics import CONFIDENCE, INTERVAL_SEEDS, Estimate
 
 INTERVAL = f"{CONFIDENCE:.0%} interval"
 LISTED_FAILURES = 10
+TITLES: dict[Measure, str] = {"score": "final score", "area": "area under the curve"}
 
 
 class Table(NamedTuple):
@@ -35,14 +36,15 @@ def score_table(variants: Sequence[Variant], *, seconds: bool) -> Table:
     units = {} if thresholds == {None} else {"step": "steps"} | ({"seconds": "seconds"} if seconds else {})
     noted = any(variant.caveat for variant in variants)
     keys = [printable(key) for key in variants[0].overrides]
-    header = [*(keys or ["agent"]), "seeds", "IQM", INTERVAL, *([f"reached {goal}"] if units else [])]
+    ranges = not any(variant.interval for variant in variants)
+    spread = "range" if ranges else INTERVAL
+    header = [*(keys or ["agent"]), "seeds", "IQM", spread, "area", spread, *([f"reached {goal}"] if units else [])]
     header += [f"{word} to {goal}" for word in units.values()]
     rows = [
         [
             *([written(value) for value in one.overrides.values()] or [one.label]),
             f"{len(one.scores)}/{len(one.runs)}",
-            number(one.iqm),
-            f"[{number(one.estimate.low)}, {number(one.estimate.high)}]" if one.scores else "-",
+            *(cell for measure in MEASURES for cell in _measure_cells(one, measure, ranges=ranges)),
             *([f"{one.reached}/{len(one.runs)}"] if units else []),
             *(number(one.to_threshold(unit)) for unit in units),
             *[one.caveat] * noted,
@@ -52,23 +54,37 @@ def score_table(variants: Sequence[Variant], *, seconds: bool) -> Table:
     return Table(header + ["note"] * noted, rows, ("<" * len(keys) or "<").ljust(len(header), ">") + "<" * noted)
 
 
-def comparisons_in(sweep: Sweep, env: str) -> list[Comparison]:
-    return [pair for pair in sweep.comparisons if pair.one.plan.env == env]
+def _measure_cells(variant: Variant, measure: Measure, *, ranges: bool) -> list[str]:
+    values, estimate = variant.values(measure), variant.estimates[measure]
+    spread = f"{number(min(values))} to {number(max(values))}" if ranges and values else _interval(estimate, number)
+    return [number(estimate.value), spread]
 
 
-def comparison_table(pairs: Sequence[Comparison]) -> Table:
+def _interval(estimate: Estimate, show: Callable[[float], str]) -> str:
+    return "-" if estimate.low is None else f"[{show(estimate.low)}, {show(estimate.high)}]"
+
+
+def comparisons_in(sweep: Sweep, env: str, measure: Measure) -> list[Comparison]:
+    pairs = sweep.comparisons if measure == "score" else sweep.area_comparisons
+    return [pair for pair in pairs if pair.one.plan.env == env]
+
+
+def comparison_table(sweep: Sweep, env: str, measure: Measure) -> Table:
+    pairs = comparisons_in(sweep, env, measure)
+    intervals = any(pair.chance.low is not None for pair in pairs)
     rows = [
         [
             pair.one.label,
             pair.other.label,
             f"{pair.chance.value:.2f}",
-            f"[{pair.chance.low:.2f}, {pair.chance.high:.2f}]",
+            *[_interval(pair.chance, "{:.2f}".format)] * intervals,
             f"{pair.p_value:.2g}",
             pair.verdict,
         ]
         for pair in pairs
     ]
-    return Table(["A", "B", "P(A beats B)", INTERVAL, "p", "verdict"], rows, "<<>>><")
+    header = ["A", "B", "P(A beats B)", *[INTERVAL] * intervals, "p", f"verdict on the {TITLES[measure]}"]
+    return Table(header, rows, f"<<>{'>' * intervals}><")
 
 
 def failure_table(sweep: Sweep) -> Table:
@@ -85,9 +101,15 @@ def warnings(sweep: Sweep) -> list[str]:
                 f"{count} of {len(sweep.runs)} runs {words}. The scores of the marked variants cover only their "
                 "finished runs, and may flatter them."
             )
-    if any(0 < len(variant.scores) < MIN_SEEDS for variant in sweep.variants):
-        lines.append(f"Too few seeds to tell: with fewer than {MIN_SEEDS}, an interval is much too narrow.")
+    if any(len(variant.runs) < sweep.seeds_needed for variant in sweep.variants):
+        lines.append(f"Too few seeds to tell: a verdict among these variants takes {sweep.seeds_needed}.")
     return lines
+
+
+def interval_note(sweep: Sweep) -> str:
+    if all(variant.interval or not variant.scores for variant in sweep.variants):
+        return ""
+    return f"A {INTERVAL} takes {INTERVAL_SEEDS} seeds. A range is only the lowest and the highest run."
 
 
 def leaders_note(variants: Sequence[Variant]) -> str:
@@ -98,13 +120,14 @@ def terminal_table(sweep: Sweep) -> str:
     blocks = []
     for env, variants in sweep.by_env.items():
         scores = _aligned(score_table(variants, seconds=False))
-        blocks += [f"{printable(env)}: final evaluation return\n{scores}"]
-        blocks += [_aligned(comparison_table(comparisons_in(sweep, env))), leaders_note(variants)]
+        blocks += [f"{printable(env)}: final evaluation return, and its mean over the training (area)\n{scores}"]
+        blocks += [_aligned(comparison_table(sweep, env, measure)) for measure in MEASURES]
+        blocks.append(leaders_note(variants))
     failures = failure_table(sweep)
     blocks.append(_aligned(failures._replace(rows=failures.rows[:LISTED_FAILURES])))
     if len(failures.rows) > LISTED_FAILURES:
         blocks[-1] += f"\n... and {len(failures.rows) - LISTED_FAILURES:,} more, listed in the report"
-    return "\n\n".join(filter(None, [*blocks, "\n".join(warnings(sweep))]))
+    return "\n\n".join(filter(None, [*blocks, interval_note(sweep), "\n".join(warnings(sweep))]))
 
 
 def _aligned(table: Table) -> str:
@@ -116,9 +139,8 @@ def _variant_record(variant: Variant) -> dict[str, Any]:
         "env": variant.plan.env,
         "seeds": len(variant.runs),
         **{status: variant.count(status) for status in ("finished", "failed", "unfinished")},
-        "iqm": variant.iqm,
-        "low": variant.estimate.low,
-        "high": variant.estimate.high,
+        **dict(zip(("iqm", "low", "high"), variant.estimates["score"], strict=True)),
+        **dict(zip(("area", "area_low", "area_high"), variant.estimates["area"], strict=True)),
         "threshold": variant.plan.threshold,
         "reached": variant.reached,
         "steps_to_threshold": variant.to_threshold("step"),
@@ -127,14 +149,24 @@ def _variant_record(variant: Variant) -> dict[str, Any]:
 
 
 def _run_record(run: SweepRun) -> dict[str, Any]:
-    fields = {name: getattr(run, name) for name in ("seed", "status", "score", "steps", "seconds")}
+    fields = {name: getattr(run, name) for name in ("seed", "status", "score", "area", "steps", "seconds")}
     arrival = {"steps_to_threshold": run.to_threshold("step"), "seconds_to_threshold": run.to_threshold("seconds")}
     return fields | arrival | {"error": run.error, "run": f"{run.path.parent.name}/{run.path.name}"}
 
 
 def summary(sweep: Sweep) -> dict[str, Any]:
-    """What ``--json`` prints. ``comparisons`` and ``runs`` name a variant by its place in ``variants``."""
+    """What ``--json`` prints. Comparisons and runs name a variant by its place in ``variants``."""
     place = {variant: index for index, variant in enumerate(sweep.variants)}
+
+    def compared(pair: Comparison) -> dict[str, Any]:
+        return {
+            "variants": [place[pair.one], place[pair.other]],
+            "probability": pair.chance.value,
+            "interval": None if pair.chance.low is None else pair.chance[1:],
+            "p_value": pair.p_value,
+            "verdict": pair.verdict,
+        }
+
     return {
         "sweep": str(sweep.path),
         "report": str(sweep.report),
@@ -142,16 +174,9 @@ def summary(sweep: Sweep) -> dict[str, Any]:
             {"overrides": one.overrides, "interval": one.interval, "scores": one.scores} | _variant_record(one)
             for one in sweep.variants
         ],
-        "comparisons": [
-            {
-                "variants": [place[pair.one], place[pair.other]],
-                "probability": pair.chance.value,
-                "interval": pair.chance[1:],
-                "p_value": pair.p_value,
-                "verdict": pair.verdict,
-            }
-            for pair in sweep.comparisons
-        ],
+        "comparisons": list(map(compared, sweep.comparisons)),
+        "area_comparisons": list(map(compared, sweep.area_comparisons)),
+        "seeds_needed": sweep.seeds_needed,
         "runs": [{"variant": place[one]} | _run_record(run) for one in sweep.variants for run in one.runs],
     }
 

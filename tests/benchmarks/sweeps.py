@@ -1,4 +1,4 @@
-"""What a sweep gains from a second core, how long a large report takes, and how often an interval holds the truth."""
+"""What a sweep gains from a second core, and how long a large report takes."""
 
 import argparse
 import subprocess
@@ -49,20 +49,10 @@ def report():
         print(f"{seconds:6.1f} s  a report over {variants} variants x {seeds} seeds, 100 rows of metrics each")
 
 
-def coverage(trials=1000):
-    from rlframe.study.statistics import interquartile_mean
-
-    for seeds in 3, 5, 10, 20:
-        _, low, high = interquartile_mean(np.random.default_rng(seeds).normal(size=(trials, seeds)))
-        print(
-            f"{np.mean((low <= 0) & (high >= 0)):6.1%} of {trials} intervals over {seeds} normal scores hold the truth"
-        )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["sweep", "turn", "commands", "report", "coverage"])
+    parser.add_argument("parts", nargs="+", choices=["sweep", "turn", "commands", "report"])
     parser.add_argument("--runs", type=int, default=20)
     arguments = parser.parse_args()
     for name in arguments.parts:
-        globals()[name](*([] if name in ("report", "coverage") else [arguments.runs]))
+        globals()[name](*([] if name == "report" else [arguments.runs]))

@@ -46,30 +46,67 @@ def test_the_command_gives_the_exact_figures():
 
 
 def test_the_figure_shows_the_interquartile_mean_and_its_interval():
-    sweep = made_up({"gae": HIGH})
-    _, evaluation, _ = sweep.figure().get_axes()
+    sweep = made_up({"gae": HIGH * 2})
+    evaluation = sweep.figure().get_axes()[1]
     assert evaluation.lines[0].get_ydata() == pytest.approx(range(30, 301, 30))
     x, y = evaluation.collections[0].get_paths()[0].vertices.T
     assert (y[x == 1000].min(), y[x == 1000].max()) == pytest.approx(sweep.variants[0].interval)
 
 
+def test_with_few_seeds_the_runs_are_shown_in_place_of_an_interval():
+    sweep = made_up({"gae": HIGH})
+    _, evaluation, scores, areas = sweep.figure().get_axes()
+    (runs,) = evaluation.collections
+    assert [line[-1, 1] for line in runs.get_segments()] == HIGH
+    assert (sweep.variants[0].interval, len(scores.patches), len(areas.patches)) == (None, 0, 0)
+    assert "100 to 900" in str(sweep)
+    assert "interval takes 10 seeds" in str(sweep)
+
+
 @pytest.mark.parametrize(
     ("scores", "verdict"),
     [
-        ({"a": LOW[:4], "b": HIGH[:4]}, "too few seeds to tell"),
+        ({"a": LOW[:4], "b": HIGH[:4]}, "too few seeds to tell: it takes 5"),
         ({"a": LOW, "b": LOW}, "no clear difference"),
         ({"a": LOW, "b": [*HIGH, None]}, "no verdict: runs are missing"),
-        ({"a": LOW, "b": HIGH, "c": LOW}, "b is better"),
-        ({"a": LOW, "b": HIGH, "c": LOW, "d": LOW, "e": LOW}, "no clear difference"),  # One of ten pairs.
+        ({"a": LOW, "b": HIGH, "c": [1.0, None]}, "b is better"),
+        ({"a": LOW, "b": HIGH, "c": LOW, "d": LOW, "e": LOW}, "b is better"),
+        ({"a": HIGH} | dict.fromkeys("bcdefgh", LOW), "too few seeds to tell: it takes 7"),
+        ({"a": HIGH + HIGH[:2]} | dict.fromkeys("bcdefgh", LOW + LOW[:2]), "a is better"),
     ],
 )
 def test_a_verdict_needs_enough_evidence(scores, verdict):
     assert made_up(scores).comparisons[0].verdict == verdict
 
 
+def test_variants_that_end_alike_are_told_apart_by_the_area_under_the_curve():
+    for run in made_up({"td": [500.0] * 5, "gae": [500.0] * 5}).variants[1].runs:
+        (run.path / "metrics.csv").write_text("step,eval_return\n100,100\n200,500\n1000,500\n")
+    result = json.loads(cli("report", "made-up", "--json").stdout)
+    assert [(one["iqm"], one["area"]) for one in result["variants"]] == [(500, 275), (500, 460)]
+    assert result["comparisons"][0]["verdict"] == "no clear difference"
+    assert result["area_comparisons"][0]["verdict"] == "gae is better"
+    assert {"verdict on the area under the curve", "gae is better", "460"} <= set(Page(Path(result["report"])).text)
+
+
+def test_a_curve_that_was_cut_off_has_no_area():
+    run = made_up({"a": LOW, "b": HIGH}).runs[0]
+    (run.path / "metrics.csv").write_text("step,eval_return\n100,1\n")
+    sweep = rlframe.load_sweep("made-up")
+    assert sweep.comparisons[0].verdict == "b is better"
+    assert sweep.area_comparisons[0].verdict == "no verdict: runs are missing"
+
+
 def test_envs_are_not_compared_with_each_other():
     sweep = made_up({"a": LOW, "b": HIGH, "c": HIGH}, envs=["Taxi-v4", "CartPole-v1", "Taxi-v4"])
     assert [(pair.one.label, pair.other.label) for pair in sweep.comparisons] == [("c", "a")]
+    assert sweep.compare(*sweep.variants[:2]).verdict == "no verdict: the envs differ"
+
+
+def test_all_envs_share_the_five_percent():
+    scores = {f"{env}{name}": values for env in "wxyz" for name, values in enumerate([LOW, HIGH])}
+    sweep = made_up(scores, envs=[name[0] for name in scores])
+    assert {pair.verdict for pair in sweep.comparisons} == {"too few seeds to tell: it takes 6"}
 
 
 def test_failures_and_few_seeds_are_stated_everywhere():

@@ -1,13 +1,13 @@
-import itertools
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 
-from rlframe.study.statistics import band, censored_median, chance_to_beat, interquartile_mean, p_value
+from rlframe.study.statistics import area_under_curve, band, censored_median, chance_to_beat, interquartile_mean
+from simulated_scores import SHAPES, chance_coverage, iqm_coverage, normal, two_peaks
 
-scores = st.lists(st.integers(-5, 5).map(float), min_size=1, max_size=9)
+scores = st.lists(st.integers(-5, 5).map(float), min_size=1, max_size=14)
 
 
 def test_the_interquartile_mean_drops_a_quarter_at_each_end():
@@ -15,38 +15,55 @@ def test_the_interquartile_mean_drops_a_quarter_at_each_end():
 
 
 @settings(max_examples=25)
-@given(scores)
-def test_an_interval_is_finite_and_within_the_scores(values):
+@given(st.lists(st.floats(-1e6, 1e6), min_size=10, max_size=40))
+def test_an_interval_holds_its_estimate_and_lies_within_the_scores(values):
     value, low, high = interquartile_mean(values)
-    assert min(values) <= low <= value <= high <= max(values)
+    assert min(values) <= low <= value + 1e-6
+    assert value - 1e-6 <= high <= max(values)
 
 
-@pytest.mark.parametrize("values", [[500.0], [500.0] * 2, [500.0] * 10])
-def test_identical_scores_have_an_interval_of_no_width(values):
-    assert interquartile_mean(values) == (500, 500, 500)
-    assert chance_to_beat(values, values) == (0.5, 0.5, 0.5)
-    assert p_value(values, values) == 1
+@pytest.mark.parametrize("seeds", [1, 3, 5, 9])
+def test_under_ten_seeds_there_is_no_interval(seeds):
+    assert interquartile_mean([0.1] * seeds) == (0.1, None, None)
+    assert chance_to_beat([500.0] * seeds, [500.0] * 20) == (0.5, None, None)
 
 
-def test_the_interval_is_that_of_all_possible_resamples():
-    values = [0.0, 1, 3, 7, 15]
-    every = np.sort(list(itertools.product(values, repeat=5)))[:, 1:4].mean(axis=1)
-    _, low, high = interquartile_mean(values)
-    assert np.quantile(every, 0.015) <= low <= np.quantile(every, 0.035)
-    assert np.quantile(every, 0.965) <= high <= np.quantile(every, 0.985)
+def test_for_scores_of_two_values_the_intervals_are_clopper_and_pearsons():
+    solved, share = [1.0] * 20 + [0.0] * 18, np.array(binomtest(20, 38).proportion_ci())
+    assert interquartile_mean(solved)[1:] == pytest.approx(2 * (share - 0.25))
+    assert chance_to_beat(solved, [0.5] * 50)[1:] == pytest.approx(share)
+
+
+@pytest.mark.parametrize("seeds", [10, 11, 13, 20, 50])
+def test_intervals_cover_the_truth(seeds):
+    for shape in *SHAPES.values(), two_peaks(0.26), two_peaks(0.7, spread=0), lambda u: np.exp(normal(0, 2)(u)):
+        assert iqm_coverage(shape, seeds, 4000) >= 0.93
+        assert chance_coverage(shape, normal(250), seeds, 1000) >= 0.93
+        assert chance_coverage(shape, shape, seeds, 1000) >= 0.93
+
+
+def test_the_interval_narrows_with_more_seeds():
+    _, low, high = interquartile_mean(np.random.default_rng(0).normal(size=1000))
+    assert 0.1 < high - low < 0.2
 
 
 @settings(max_examples=25)
 @given(scores, scores)
 def test_the_chance_to_beat_counts_pairs_and_ties_half(one, other):
     wins = np.mean([(a > b) + (a == b) / 2 for a in one for b in other])
-    value, low, high = chance_to_beat(one, other)
-    assert value == pytest.approx(wins)
-    assert 0 <= low <= high <= 1
+    assert chance_to_beat(one, other).value == pytest.approx(wins)
 
 
-def test_five_scores_above_five_others_are_two_orders_in_252():
-    assert p_value([6, 7, 8, 9, 10], [1, 2, 3, 4, 5]) == pytest.approx(2 / 252)
+@pytest.mark.parametrize(
+    ("steps", "returns", "area"),
+    [
+        ([100, 200, 250], [10, 20, 70], 26),
+        ([128, 256], [10, 20], 16),  # 128 envs overshoot, and skip the evaluation at step 200.
+        ([100], [10], 10),  # A run that stopped at its target.
+    ],
+)
+def test_the_area_is_the_mean_return_over_the_budget(steps, returns, area):
+    assert area_under_curve(np.array(steps), np.array(returns), budget=250, every=100) == pytest.approx(area)
 
 
 @pytest.mark.parametrize(
@@ -60,11 +77,15 @@ def test_runs_that_never_arrive_count_as_the_slowest(values, median):
 @given(scores)
 def test_a_point_of_a_band_is_the_estimate_from_its_scores(values):
     curve = band([(np.ones(1), np.array([value])) for value in values], points=9)
-    assert np.ravel(curve.y) == pytest.approx(interquartile_mean(values))
+    assert np.ravel(curve.y) == pytest.approx(np.array(interquartile_mean(values), float), nan_ok=True)
 
 
 def test_a_band_interpolates_and_never_extends_a_run():
     curve = band([(np.array([0.0, 4]), np.array([0.0, 4])), (np.array([1.0, 2]), np.array([11.0, 12]))], points=9)
     assert curve.x.tolist() == [0, 1, 2, 4]
     assert curve.y.value.tolist() == [0, 6, 7, 4]
-    assert (curve.y.low.tolist(), curve.y.high.tolist()) == ([0, 1, 2, 4], [0, 11, 12, 4])
+
+
+def test_a_band_ends_where_fewer_than_ten_runs_go_on():
+    curve = band([(np.arange(1 + (run > 0)), np.full(1 + (run > 0), run)) for run in range(10)], points=9)
+    assert np.isfinite(curve.y.low).tolist() == np.isfinite(curve.y.high).tolist() == [True, False]

@@ -37,6 +37,11 @@ def test_runs_of_other_settings_are_never_reused():
     assert [run.steps for run in inline_sweep({"steps": 100}, out="sweep").runs] == [100, 100]
 
 
+@pytest.mark.parametrize("grid", [{"steps": [100, 200]}, {"eval.every": [50, 100]}])
+def test_areas_under_curves_of_different_steps_are_not_compared(grid):
+    assert inline_sweep(grid, seeds=1).area_comparisons[0].verdict == "no verdict: evaluated at different steps"
+
+
 def test_a_bad_pairing_is_refused_before_any_run():
     with pytest.raises(rlframe.InputError, match=r"agent: q_learning .* \(in the variant env=CartPole-v1\)"):
         inline_sweep({"env": ["FrozenLake-v1", "CartPole-v1"]})
@@ -53,7 +58,7 @@ def test_a_failed_run_is_reported_spares_the_rest_and_is_resumed(disk):
     result = cli(*command)
     assert result.exit_code == 1
     good, bad = json.loads(result.stdout)["variants"]
-    assert (good["finished"], good["interval"], bad["failed"], bad["iqm"]) == (1, [good["iqm"]] * 2, 1, None)
+    assert (good["finished"], good["interval"], bad["failed"], bad["iqm"]) == (1, None, 1, None)
     (failure,) = rlframe.load_sweep(json.loads(result.stdout)["sweep"]).failures
     assert failure.error == "stopped at step 149: env 0 raised ConnectionError: the simulator is gone"
     assert "toy_envs.py" in (failure.path / "error.txt").read_text()
