@@ -33,13 +33,16 @@ class RingSpec(ReplayBufferSpec):
 
 SpecT = TypeVar("SpecT", bound=RingSpec)
 
+_MASKS = ("mask", "next_mask")
+
 
 class Ring(ReplayBuffer, Generic[SpecT]):
     """A subclass writes ``draw``. The step that is added k-th lies in the slot k mod capacity.
 
     ``link[i]`` is the slot of the same episode's next step, whose ``obs`` is step i's ``next_obs``.
     Where there is no such step, at the end of an episode or at an env's newest step, ``link[i]`` is
-    negative and ``~link[i]`` is the row of ``last`` that holds it.
+    negative and ``~link[i]`` is the row of ``last`` that holds it. A step whose ``obs`` is not the
+    ``next_obs`` of its env's step before begins a new episode.
     """
 
     transient: ClassVar[tuple[str, ...]] = ("obs", "link", "columns")
@@ -80,18 +83,20 @@ class Ring(ReplayBuffer, Generic[SpecT]):
         ):
             self._allocate(Whole)
         capacity, link, last = self.spec.capacity, self.link, self.last
+        observed = np.asarray(transition.obs, last.rows.dtype)
         for row, env in enumerate(transition.env.tolist()):
             slot, newest = self.added % capacity, self.newest[env]
             if self.added >= capacity:
                 self.obs.drop(slot, following := int(link[slot]))
                 if following < 0:
                     last.free.append(~following)
-            if newest >= 0 and self.added - newest < capacity:
-                previous = newest % capacity
-                place, link[previous] = ~int(link[previous]), slot
+            obs, previous = observed[row], newest % capacity
+            place = ~int(link[previous])
+            if newest >= 0 and self.added - newest < capacity and last.rows[place].tobytes() == obs.tobytes():
+                link[previous] = slot
             else:
                 previous, place = -1, last.claim()
-            self.obs.put(slot, transition.obs[row], previous)
+            self.obs.put(slot, obs, previous)
             last.rows[place], link[slot] = transition.next_obs[row], ~place
             for name, column in self.columns.items():
                 column[slot] = getattr(transition, name)[row]
@@ -123,7 +128,8 @@ class Ring(ReplayBuffer, Generic[SpecT]):
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict({name: value for name, value in state.items() if name not in self.transient})
         for name, column in (self.columns | {"link": self.link}).items():
-            column[: len(self)] = state["columns"][name]
+            # A run that was saved before its env's masks were read has allowed every action.
+            column[: len(self)] = state["columns"].get(name, True) if name in _MASKS else state["columns"][name]
         self._allocate(saved_storage(state["obs"]))
         self.obs.load(state["obs"])
 
@@ -132,7 +138,7 @@ def _columns(context: Context) -> dict[str, np.dtype]:
     """The fields of a transition that are stored as they come."""
     actions = context.actions
     types = {"action": (actions.dtype, actions.shape), "reward": (np.float32, ()), "terminated": (bool, ())}
-    masks = ("mask", "next_mask") if context.masked else ()
+    masks = _MASKS if context.masked else ()
     return {name: np.dtype(each) for name, each in (types | dict.fromkeys(masks, (bool, (actions.n,)))).items()}
 
 

@@ -54,6 +54,23 @@ def test_a_window_does_not_cross_the_write_position(name):
     assert windows(buffer, 1) == {2: (5, 1, 4), 3: (7, 1, 5), 4: (9, 1, 6), 5: (5, 1, 6)}
 
 
+@both
+@pytest.mark.parametrize("n_step", [1, 3])
+def test_a_step_keeps_its_own_next_observation_when_the_next_step_starts_elsewhere(name, n_step):
+    buffer = made("buffer", {"name": name, "n_step": n_step})
+    for transition in step(0, 1), step(50, 2):
+        buffer.add(transition)
+    assert windows(buffer, 0.5) == {0: (1, 0.5, 1), 50: (2, 0.5, 51)}
+
+
+def test_steps_that_were_saved_without_masks_allow_every_action():
+    buffer, resumed = made("buffer", "replay"), made("buffer", "replay", masked=True)
+    buffer.add(step(0))
+    resumed.load_state_dict(snapshot(buffer))
+    sample = resumed.sample(1, 1)
+    assert sample.mask.tolist() == sample.next_mask.tolist() == [[True, True]]
+
+
 def test_a_window_has_the_mask_of_its_first_step_and_the_next_mask_of_its_last():
     buffer = made("buffer", {"name": "replay", "n_step": 2}, masked=True)
     buffer.add(step(0, mask=[True, False], next_mask=[True, True]))
@@ -63,14 +80,16 @@ def test_a_window_has_the_mask_of_its_first_step_and_the_next_mask_of_its_last()
     assert (sample.mask[first].tolist(), sample.next_mask[first].tolist()) == ([True, False], [False, True])
 
 
-EVENTS = st.tuples(st.integers(0, 2), st.sampled_from([*["on"] * 6, "terminated", "truncated", "lost", "jump", "save"]))
+EVENTS = st.tuples(
+    st.integers(0, 2), st.sampled_from([*["on"] * 6, "terminated", "truncated", "lost", "gap", "jump", "save"])
+)
 
 
 @both
 @pytest.mark.parametrize("depth", [1, 2, 4])
 @given(events=st.lists(EVENTS, min_size=10, max_size=50), capacity=st.integers(1, 12), n=st.integers(1, 4))
 def test_samples_equal_those_of_a_plain_list(name, depth, events, capacity, n):
-    """At depth 1 nothing is stacked. A jump is a step whose frames are all new."""
+    """At depth 1 nothing is stacked. A jump is a step whose frames are all new; a gap is not announced."""
     config, space = {"name": name, "capacity": capacity, "n_step": n}, Box(-np.inf, np.inf, (depth, 2))
     buffer, rng = made("buffer", config, space, num_envs=3), np.random.default_rng(0)
     kept, current, newest = [], {}, {}
@@ -84,7 +103,7 @@ def test_samples_equal_those_of_a_plain_list(name, depth, events, capacity, n):
         newest.pop(env, {})["next"] = kept[-1]
         if event == "lost":
             buffer.truncate(np.array([env]))
-        elif not any(ends.values()):
+        elif event != "gap" and not any(ends.values()):
             current[env], newest[env] = next_obs, kept[-1]
         if event == "save":
             state, buffer = snapshot(buffer), made("buffer", config, space, num_envs=3)
