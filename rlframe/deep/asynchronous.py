@@ -140,6 +140,7 @@ def _serve(job: bytes, index: int, memory: tuple[Any, Any], pipe: Connection) ->
 def _learn(agent: Learner, envs: LocalEnvs, shared: _Shared, index: int) -> None:
     parent, steps = multiprocessing.parent_process(), shared.steps
     first, checked = int(steps[0]), 0.0
+    agent.advance_schedules(first)
     while (run_step := int(steps[0])) >= 0:
         if time.monotonic() > checked + 0.1:
             if parent is None or not parent.is_alive():

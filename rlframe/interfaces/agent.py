@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.memory import MemoryNeed
@@ -31,6 +31,10 @@ class Agent(Stateful, ABC):
 
     def truncate(self, envs: Array) -> None:
         """The episodes of these envs were lost in a resume: treat their last steps as truncated."""
+
+    def why_untrained(self) -> str | None:
+        """If it has waited in vain for something to learn from, the reason. A run that ends so has failed."""
+        return None
 
     def suspect_changes(self) -> None:
         """Code from outside, such as a hook, has had the agent and may have changed it."""
@@ -67,6 +71,13 @@ class AgentSpec(Component):
     """Whether a learned value stands in for the rest of an episode that a time limit cut off."""
     quick: ClassVar[dict[str, Any]] = {}
     """Options under which it learns the probes of ``rlframe check`` in a few thousand steps."""
+
+    def for_run(self, num_envs: int, steps: int) -> Self:
+        """These settings, with the defaults that suit so many envs and steps. What the user set stays."""
+        return self
+
+    def check_budget(self, num_envs: int, steps: int) -> None:
+        """Raise an InputError if a run of so many steps would end before the first update."""
 
     def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
         """What it will hold, without the plugins in its slots. A run that cannot fit is refused before it is built."""

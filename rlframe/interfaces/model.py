@@ -67,6 +67,9 @@ class ModelSpec(Component):
     needs_env: ClassVar[bool] = False
     """Whether it needs ``context.make_env``."""
 
+    def check_budget(self, num_envs: int, steps: int) -> None:
+        """Raise an InputError, with a path within this spec, if so many steps would never make the model ready."""
+
     def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
         """What it will hold, with its data. A run that cannot fit is refused before it is built."""
         return ()

@@ -27,6 +27,8 @@ class Examples:
         for name, rows in columns.items():
             if name not in self.columns:  # Zeroed pages take memory only once they are written.
                 self.columns[name] = np.zeros((self.capacity, *rows.shape[1:]), rows.dtype)
+                if rows.dtype == bool:  # A mask that the earlier rows lack allowed everything.
+                    self.columns[name][: len(self)] = True
             self.columns[name][slots] = rows[-self.capacity :]
         self.added += count
 
