@@ -32,7 +32,7 @@ def sweep(
 
     \b
     rlframe sweep ppo-cartpole agent.estimator=monte_carlo,td,gae --seeds 10
-    rlframe sweep my.yaml agent.network.hidden=[64],[64,64] --launcher dask launcher.address=tcp://HOST:8786
+    rlframe sweep my.yaml "agent.network.hidden=[64],[64,64]" --launcher dask launcher.address=tcp://HOST:8786
     """
     with command(plugin):
         config, grid = split_arguments(arguments)

@@ -11,6 +11,7 @@ import numpy as np
 from rlframe.interfaces.estimator import Estimator
 from rlframe.study.columns import aligned
 from rlframe.study.estimator_lab import Errors, LabResult, Measurement
+from rlframe.study.names import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +26,7 @@ def label(estimator: Estimator, without: str = "") -> str:
     config, fields = estimator.to_config(), type(estimator).model_fields
     name = config.pop("name")
     options = [f"{key}={value}" for key, value in config.items() if key != without and value != fields[key].default]
-    return f"{name}({', '.join(options)})" if options else str(name)
+    return printable(f"{name}({', '.join(options)})" if options else str(name))
 
 
 def lab_table(result: LabResult) -> str:
@@ -97,4 +98,5 @@ def _curves(axes: Axes, curves: list[list[Measurement]], value: Callable[[Measur
         style = "o-" if curve[0].critic == "exact" else "x--"
         axes.plot([vars(one.estimator)["lam"] for one in curve], list(map(value, curve)), style, ms=4, label=name)
     axes.set(xlabel="λ", ylim=(0, None))
-    axes.legend(fontsize="small")
+    for text in axes.legend(fontsize="small").get_texts():
+        text.set_parse_math(False)  # An option may hold dollar signs.

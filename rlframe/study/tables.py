@@ -8,6 +8,7 @@ import io
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from rlframe.run.metrics import as_text
 from rlframe.study.columns import aligned
 from rlframe.study.names import printable, written
 from rlframe.study.results import LEADERS, MEASURES, Comparison, Measure, Sweep, SweepRun, Variant
@@ -203,7 +204,4 @@ def _csv(records: list[dict[str, Any]]) -> str:
 
 
 def _inert(cell: Any) -> Any:
-    """A spreadsheet would take such text for a formula."""
-    if not isinstance(cell, str):
-        return cell
-    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)
+    return as_text(printable(cell)) if isinstance(cell, str) else cell

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-sys.path[0] = str(Path(__file__).parents[1] / "support")
-
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 from simulated_scores import (
     ERRATIC_AND_STEADY,
     NULLS,

@@ -20,10 +20,10 @@ def test_p_is_the_share_of_all_divisions_that_are_as_extreme(one, other):
     assert mann_whitney(one, other) == pytest.approx(np.mean(distances >= distances[0]))
 
 
-@pytest.mark.parametrize("seeds", [30, 31])
-def test_many_scores_give_scipys_p(seeds):
+@pytest.mark.parametrize(("seeds", "method"), [(30, "exact"), (31, "asymptotic")])
+def test_many_scores_give_scipys_p(seeds, method):
     one, other = np.random.default_rng(0).normal([[0], [0.6]], size=(2, seeds))
-    assert mann_whitney(one, other) == pytest.approx(mannwhitneyu(one, other, method="exact").pvalue, rel=0.2)
+    assert mann_whitney(one, other) == pytest.approx(mannwhitneyu(one, other, method=method).pvalue)
     assert mann_whitney([500.0] * seeds, [500.0] * seeds) == 1
 
 
