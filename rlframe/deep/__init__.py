@@ -1,6 +1,6 @@
 """The public torch toolkit: skeletons of deep agents, policies, distributions and the update executor."""
 
-from rlframe.deep.agent import DeepAgent, inference
+from rlframe.deep.agent import DeepAgent
 from rlframe.deep.asynchronous import asynchronous_copies
 from rlframe.deep.critics import Critics, critic_errors
 from rlframe.deep.distributions import (
@@ -13,8 +13,9 @@ from rlframe.deep.distributions import (
 )
 from rlframe.deep.executor import Executor
 from rlframe.deep.exploration import ActionNoise, EpsilonGreedy, Exploration
-from rlframe.deep.greedy import DeterministicPolicy, GreedyPolicy, QNetwork, taken
+from rlframe.deep.greedy import DeterministicPolicy, GreedyPolicy, QNetwork, best, taken
 from rlframe.deep.losses import error, ratio_metrics, standardized
+from rlframe.deep.modes import exploring, inference
 from rlframe.deep.off_policy import OffPolicyAgent, OffPolicyBatch
 from rlframe.deep.on_policy import OnPolicyAgent, OnPolicyBatch
 from rlframe.deep.optimizer import Adam, RMSprop, flat_gradient, flatten
@@ -45,8 +46,10 @@ __all__ = [
     "SquashedPolicy",
     "StochasticPolicy",
     "asynchronous_copies",
+    "best",
     "critic_errors",
     "error",
+    "exploring",
     "flat_gradient",
     "flatten",
     "follow",

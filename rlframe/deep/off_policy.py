@@ -6,12 +6,14 @@ from typing import Any, NamedTuple, TypeVar
 from torch import Tensor, nn
 
 from rlframe.deep.agent import DeepAgent
+from rlframe.deep.distributions import masked
 from rlframe.deep.exploration import Exploration
+from rlframe.deep.greedy import GreedyPolicy, any_best
+from rlframe.deep.modes import exploring
 from rlframe.deep.targets import follow, target_of
 from rlframe.interfaces.agent import Metrics
 from rlframe.interfaces.off_policy_spec import OffPolicySpec
 from rlframe.interfaces.records import Array, Transition
-from rlframe.interfaces.state import State
 
 SpecT = TypeVar("SpecT", bound=OffPolicySpec)
 M = TypeVar("M", bound=nn.Module)
@@ -36,7 +38,6 @@ class OffPolicyAgent(DeepAgent[SpecT]):
     exploration: Exploration | None = None
     """For a policy that is not random by itself: what is done to its actions while it explores."""
 
-    policy_attributes = (*DeepAgent.policy_attributes, "steps")  # type: ignore[assignment]
     transient = (*DeepAgent.transient, "_followers", "_target_every")
 
     @abstractmethod
@@ -77,14 +78,17 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         if self.context.learning:
             self.buffer = self.spec.buffer.build(self.context)
         self._update = self.executor.compile("update", self._update_normalized)
+        self._action_values = self.executor.compile("action_values", self._explored_values)
         self._move_targets = self.executor.compile("move_targets", self._follow)
 
     def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
         if explore and self.context.learning and self.steps < self.spec.warmup_steps:
             return self.context.actions.random(self.rng, len(obs), mask)
-        if explore and self.exploration:
-            return self.exploration.perturb(super().act(obs, explore=False, mask=mask), mask, self.steps)
-        return super().act(obs, explore=explore, mask=mask)
+        if explore and type(self.policy) is GreedyPolicy:
+            action = any_best(self._action_values(obs, mask), self.rng)
+        else:
+            action = super().act(obs, explore=explore, mask=mask)
+        return self.exploration.perturb(action, mask, self.steps) if explore and self.exploration else action
 
     def observe(self, transition: Transition) -> Metrics | None:
         spec = self.spec
@@ -104,10 +108,6 @@ class OffPolicyAgent(DeepAgent[SpecT]):
                     metrics |= self.learn()
         return metrics
 
-    def load_state_dict(self, state: State) -> None:
-        super().load_state_dict(state)
-        self.advance_schedules(self.steps)
-
     def truncate(self, envs: Array) -> None:
         self.buffer.truncate(envs)
         if self.exploration:
@@ -124,6 +124,11 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         if self._followers and not self._target_every and self.targets_due():
             self._move_targets()
         return metrics
+
+    def _explored_values(self, obs: Tensor, mask: Tensor | None) -> Tensor:
+        assert isinstance(self.policy, GreedyPolicy)
+        with exploring(self.policy):
+            return masked(self.policy.q(self.normalizer(obs)), mask)
 
     def _follow(self) -> None:
         for target, network in self._followers:

@@ -9,10 +9,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from torch import Tensor
 
-from rlframe.deep.agent import DeepAgent, inference
+from rlframe.deep.agent import DeepAgent
 from rlframe.deep.distributions import Distribution
 from rlframe.deep.episodes import EpisodeClock, WholeEpisodes
 from rlframe.deep.losses import ratio_metrics
+from rlframe.deep.modes import OnPolicyMode, inference
 from rlframe.deep.normalization import ReturnScale
 from rlframe.deep.notes import Notes
 from rlframe.deep.policies import Outputs, StochasticPolicy
@@ -54,6 +55,7 @@ class OnPolicyAgent(DeepAgent[SpecT]):
     """
 
     policy: StochasticPolicy
+    transient = (*DeepAgent.transient, "_mode")
     updates_normalizer = True
     """False for a copy that is handed another agent's statistics."""
 
@@ -116,7 +118,14 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         self._act_and_assess = self.executor.compile("act_and_assess", self._sample_and_assess)
         self._assess = self.executor.compile("assess", self._assess_steps)
         self._value_of = self.executor.compile("value", self._value_alone)
+        self._move_statistics = self.executor.compile("move_statistics", self._show_to_policy, eager=True)
         self._update = self.compile("update", self.update)
+
+    def _after_setup(self) -> None:
+        if self.context.learning:
+            self._mode = OnPolicyMode(self.policy, self.context.observations.shape)
+        else:
+            self.policy.eval()
 
     def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
         if not (explore and self._notes and type(self.policy) is StochasticPolicy):
@@ -133,17 +142,38 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         self.steps += len(transition)
         if spec.discount_gradient and not spec.whole_episodes:  # Whole episodes all start at 0.
             self.clock.tick(transition)
-        collected = len(self.buffer)
-        if collected < spec.rollout_steps * self.context.num_envs:
+        if len(self.buffer) < spec.rollout_steps * self.context.num_envs:
             return None
-        # Schedules stand where the rollout began, so that a rate that ends at 0 wastes no rollout.
-        self.advance_schedules(self.steps - collected)
         steps = self.buffer.drain(spec.rollout_steps)
         if spec.normalize_reward:
             self.unit = self.return_scale.update(steps, spec.gamma)
         metrics = self.improve(steps)
-        self.clock.begin_rollout()
+        self._begin_rollout(steps.obs.reshape(-1, *steps.obs.shape[2:]))
         return metrics
+
+    def _begin_rollout(self, last_obs: Array) -> None:
+        """Statistics and schedules move only here, so the policy that an update starts from is the one that acted."""
+        if self.updates_normalizer:
+            self.normalizer.update(last_obs)
+        if self._mode.statistics:
+            self._move_statistics(last_obs[:: math.ceil(last_obs.size / _CHUNK)])
+        self.advance_schedules(self.steps)
+        self.clock.begin_rollout()
+
+    def why_untrained(self) -> str | None:
+        if self.scheduled_at or not isinstance(self.buffer, WholeEpisodes):
+            return None
+        wanted = self.spec.rollout_steps * self.context.num_envs
+        return (
+            f"an update needs {wanted:,} steps of episodes that have ended (agent.rollout_steps × env.num_envs), "
+            f"and there were {len(self.buffer):,}; set env.max_episode_steps, raise steps, or lower agent.rollout_steps"
+        )
+
+    def _likely_scheduled_at(self) -> int:
+        if not self.context.learning:
+            return 0
+        running = int(self.buffer.length.sum()) if isinstance(self.buffer, WholeEpisodes) else 0
+        return self.steps - len(self.buffer) - running
 
     def truncate(self, envs: Array) -> None:
         self.buffer.truncate(envs)
@@ -153,8 +183,6 @@ class OnPolicyAgent(DeepAgent[SpecT]):
     def improve(self, steps: Transition) -> Metrics:
         """Learn from a rollout [T,N]."""
         batch = self.prepare(steps)
-        if self.updates_normalizer:
-            self.normalizer.update(batch.obs)
         return {**self.learn(batch), "explained_variance": _explained_variance(batch.value, batch.target)}
 
     def prepare(self, steps: Transition) -> OnPolicyBatch[Array]:
@@ -223,6 +251,10 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         with inference(self.policy, *([self.critic] if self.spec.has_critic else [])):
             distribution, value = self.distribution_and_value(self.normalizer(obs), mask)
             return {"log_prob": distribution.log_prob(action), "value": value}
+
+    def _show_to_policy(self, obs: Tensor) -> None:
+        with self._mode.moving_statistics():
+            self.policy.distribution(self.normalizer(obs))
 
     def _value_alone(self, obs: Tensor) -> dict[str, Tensor]:
         with inference(*([self.critic] if self.spec.has_critic else [])):

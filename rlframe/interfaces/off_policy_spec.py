@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from rlframe.interfaces.budget import no_update
 from rlframe.interfaces.buffer import ReplayBufferSpec
 from rlframe.interfaces.deep_spec import DeepSpec
 from rlframe.interfaces.network import NetworkSpec
@@ -18,6 +19,10 @@ class OffPolicySpec(DeepSpec):
     train_every: int = option(1, "Steps, summed over envs, between two rounds of learning.", ge=1)
     gradient_steps: int = option(1, "Gradient steps in each round.", ge=1)
     tau: float = option(0.005, "The share of a network that its target takes over in one move; 1 copies.", gt=0, le=1)
+
+    def check_budget(self, num_envs: int, steps: int) -> None:
+        if steps < (first := self.warmup_steps + self.train_every):
+            raise no_update(steps, first, "the agent's warmup_steps + train_every")
 
 
 class QNetworkSpec(OffPolicySpec):

@@ -1,10 +1,11 @@
 """The settings that on-policy deep agents share."""
 
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
 from rlframe.errors import InputError
+from rlframe.interfaces.budget import no_update, rollout_for_run, scaled
 from rlframe.interfaces.buffer import RolloutBufferSpec
 from rlframe.interfaces.deep_spec import DeepSpec
 from rlframe.interfaces.estimator import Estimator
@@ -30,11 +31,27 @@ class OnPolicySpec(DeepSpec):
     )
 
     has_critic: ClassVar[bool] = True
+    lr_grows_with_batch: ClassVar[bool] = False
+    """For an agent that takes one gradient step on a rollout: where many envs leave it fewer, they are larger."""
 
     @property
     def whole_episodes(self) -> bool:
         """Whether an update waits for episodes to end. ``rollout_steps`` is then the least that it waits for."""
         return self.estimator.needs_episodes or not self.has_critic
+
+    def for_run(self, num_envs: int, steps: int) -> Self:
+        """With many envs the default rollout is shorter, or a run would have few updates, or none."""
+        if "rollout_steps" in self.model_fields_set:
+            return self
+        length, growth = rollout_for_run(self.rollout_steps, num_envs, steps)
+        changed: dict[str, Any] = {"rollout_steps": length}
+        if self.lr_grows_with_batch and "lr" not in self.model_fields_set:
+            changed["lr"] = scaled(self.lr, growth)
+        return self.model_copy(update=changed)
+
+    def check_budget(self, num_envs: int, steps: int) -> None:
+        if steps < (first := self.rollout_steps * num_envs):
+            raise no_update(steps, first, "agent.rollout_steps × env.num_envs")
 
     @model_validator(mode="after")
     def _has_the_critic_it_needs(self) -> Self:

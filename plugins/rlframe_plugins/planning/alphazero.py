@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlframe import Array, Metrics, Rollout, State, Transition
+from rlframe import Array, Metrics, Rollout, Transition
 from rlframe.deep import Categorical, DeepAgent, StochasticPolicy, error, inference
 from rlframe.planning import Examples, Roots, Search, best_action
 
@@ -145,7 +145,3 @@ class AlphaZeroAgent(DeepAgent[AlphaZero]):
 
     def truncate(self, envs: Array) -> None:
         self.buffer.truncate(envs)
-
-    def load_state_dict(self, state: State) -> None:
-        super().load_state_dict(state)
-        self.advance_schedules(self.steps)

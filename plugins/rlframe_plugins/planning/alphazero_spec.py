@@ -1,3 +1,6 @@
+import math
+from typing import Self
+
 from pydantic import field_validator
 
 from rlframe import (
@@ -5,12 +8,16 @@ from rlframe import (
     Context,
     DeepSpec,
     Estimator,
+    InputError,
     KnownModelSpec,
     NetworkSpec,
     RolloutBufferSpec,
     Schedule,
     option,
 )
+
+USUAL_ENVS = 8
+"""The number of envs for which the length of a round of learning was chosen."""
 
 
 class AlphaZero(DeepSpec):
@@ -49,6 +56,20 @@ class AlphaZero(DeepSpec):
         if estimator.needs_episodes:
             raise ValueError("needs whole episodes, but rollouts cut across them; use monte_carlo or gae")
         return estimator
+
+    def for_run(self, num_envs: int, steps: int) -> Self:
+        """With more than the usual envs, rollouts are shorter and rounds longer: each step teaches as much."""
+        if num_envs <= USUAL_ENVS or self.model_fields_set & {"rollout_steps", "gradient_steps"}:
+            return self
+        usual = self.rollout_steps * USUAL_ENVS
+        length = max(math.ceil(usual / num_envs), self.rollout_steps // 4)
+        longer = self.gradient_steps * length * num_envs // usual
+        return self.model_copy(update={"rollout_steps": length, "gradient_steps": longer})
+
+    def check_budget(self, num_envs: int, steps: int) -> None:
+        if steps < (first := self.rollout_steps * num_envs):
+            problem = f"{steps:,} would end the run before its first update, at step {first:,}"
+            raise InputError(("steps", f"{problem} (agent.rollout_steps × env.num_envs); raise steps, or lower those"))
 
     def build(self, context: Context) -> Agent:
         from .alphazero import AlphaZeroAgent

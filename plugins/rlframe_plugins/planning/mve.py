@@ -14,7 +14,7 @@ import numpy as np
 from torch import Tensor
 
 from rlframe import Agent, Array, Context, InputError, Metrics, ReplayBuffer, Sample, State, Transition
-from rlframe.deep import OffPolicyAgent, inference
+from rlframe.deep import OffPolicyAgent, exploring
 from rlframe.planning import Imagination
 
 from .mve_spec import MVE
@@ -25,7 +25,7 @@ class ExpandingBuffer(ReplayBuffer):
 
     def __init__(self, spec: MVE, base: OffPolicyAgent, context: Context) -> None:  # type: ignore[type-arg]
         def choose(obs: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
-            with inference(base.policy):
+            with exploring(base.policy):
                 return dict(zip(("action", "bonus"), base.target_action(base.normalizer(obs), mask), strict=True))
 
         self.spec, self.real, self.rng = spec, base.buffer, context.generator()
@@ -96,6 +96,9 @@ class MVEAgent(Agent):
 
     def truncate(self, envs: Array) -> None:
         self.base.truncate(envs)
+
+    def why_untrained(self) -> str | None:
+        return self.base.why_untrained()
 
     def policy_state(self) -> State:
         """The base's own: the saved policy is the base agent."""

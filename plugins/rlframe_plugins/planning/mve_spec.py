@@ -1,3 +1,5 @@
+from typing import Self
+
 from pydantic import field_validator
 
 from rlframe import Agent, AgentSpec, Context, ModelSpec, OffPolicySpec, option
@@ -52,6 +54,12 @@ class MVE(AgentSpec):
             name = base.to_config()["name"]
             raise ValueError(f"should be a deep off-policy agent, such as sac, td3 or dqn, but is {name!r}")
         return base
+
+    def for_run(self, num_envs: int, steps: int) -> Self:
+        return self.model_copy(update={"base": self.base.for_run(num_envs, steps)})
+
+    def check_budget(self, num_envs: int, steps: int) -> None:
+        self.base.check_budget(num_envs, steps)
 
     def build(self, context: Context) -> Agent:
         from .mve import MVEAgent

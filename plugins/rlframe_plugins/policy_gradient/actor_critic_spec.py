@@ -11,6 +11,7 @@ class A2C(OnPolicySpec):
     """Synchronous advantage actor-critic: one gradient step on a short rollout of every env."""
 
     replayable = True
+    lr_grows_with_batch = True
 
     rollout_steps: int = option(32, "Steps of each env between two updates.", ge=1)
     optimizer: Literal["rmsprop", "adam"] = option("rmsprop", "The optimiser of both networks.")

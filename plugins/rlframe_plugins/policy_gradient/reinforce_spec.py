@@ -9,6 +9,7 @@ class Reinforce(OnPolicySpec):
     """REINFORCE (Williams, 1992): the Monte Carlo policy gradient, from whole episodes and without a critic."""
 
     replayable = True
+    lr_grows_with_batch = True
     has_critic = False
     bootstraps = False
 

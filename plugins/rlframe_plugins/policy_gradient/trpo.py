@@ -23,8 +23,6 @@ from rlframe.deep import (
     OnPolicyBatch,
     error,
     flat_gradient,
-    flatten,
-    inference,
     ratio_metrics,
     standardized,
 )
@@ -33,15 +31,22 @@ from .trpo_spec import TRPO
 
 
 class TRPOAgent(OnPolicyAgent[TRPO]):
-    transient = (*OnPolicyAgent.transient, "parameters", "theta")
-
     def setup(self) -> None:
-        self.parameters = [parameter for parameter in self.policy.parameters() if parameter.requires_grad]
-        self.theta = flatten(self.parameters)
         self.optimizer = self.adam(self.critic, eps=1e-5)
         self._gradient = self.compile("gradient", self.gradient)
         self._hessian_times = self.compile("hessian_times", self.hessian_times)
         self._trial = self.compile("trial", self.trial)
+
+    @property
+    def parameters(self) -> list[Tensor]:
+        """θ."""
+        return [parameter for parameter in self.policy.parameters() if parameter.requires_grad]
+
+    @torch.no_grad()
+    def move(self, step: Tensor) -> None:
+        """θ ← θ + step."""
+        for parameter, part in zip(self.parameters, step.split([p.numel() for p in self.parameters]), strict=True):
+            parameter.add_(part.view_as(parameter))
 
     def learn(self, batch: OnPolicyBatch[Array]) -> Metrics:
         return {**self.step_policy(batch), **super().learn(batch)}
@@ -57,7 +62,7 @@ class TRPOAgent(OnPolicyAgent[TRPO]):
             step = fraction * math.sqrt(2 * spec.max_kl / curvature) * direction
             outcome = self._trial(*batch, step)
             if outcome["kl"] <= spec.max_kl and outcome["improvement"] > 0:
-                self.theta += self.theta.new_tensor(step)
+                self.move(torch.tensor(step, device=self.device))
                 return {**outcome, **norm, "step_fraction": fraction}
         return {**self._trial(*batch, np.zeros_like(gradient)), **norm, "step_fraction": 0.0}
 
@@ -66,24 +71,24 @@ class TRPOAgent(OnPolicyAgent[TRPO]):
         return ((distribution.log_prob(batch.action) - batch.log_prob).exp() * advantage).mean()
 
     def gradient(self, batch: OnPolicyBatch[Tensor]) -> Tensor:
-        with inference(self.policy), torch.enable_grad():  # Dropout would make H another matrix in each product.
-            surrogate = self.surrogate(self.policy.distribution(batch.obs, batch.mask), batch)
-            return flat_gradient(surrogate, self.parameters)
+        surrogate = self.surrogate(self.policy.distribution(batch.obs, batch.mask), batch)
+        return flat_gradient(surrogate, self.parameters)
 
     def hessian_times(self, batch: OnPolicyBatch[Tensor], vector: Tensor) -> Tensor:
         """(H + damping·I) v, as the gradient of ∇KL · v."""
-        with inference(self.policy), torch.enable_grad():
-            distribution = self.policy.distribution(batch.obs, batch.mask)
-            slope = flat_gradient(distribution.kl(distribution.frozen()).mean(), self.parameters, create_graph=True)
-            return flat_gradient(slope.dot(vector), self.parameters) + self.spec.damping * vector
+        distribution = self.policy.distribution(batch.obs, batch.mask)
+        slope = flat_gradient(distribution.kl(distribution.frozen()).mean(), self.parameters, create_graph=True)
+        return flat_gradient(slope.dot(vector), self.parameters) + self.spec.damping * vector
 
     def trial(self, batch: OnPolicyBatch[Tensor], step: Tensor) -> dict[str, Tensor]:
         """What θ + step would achieve. θ itself is put back."""
-        with inference(self.policy):
-            theta, old = self.theta.clone(), self.policy.distribution(batch.obs, batch.mask).frozen()
-            self.theta += step
+        with torch.no_grad():
+            theta = [parameter.clone() for parameter in self.parameters]
+            old = self.policy.distribution(batch.obs, batch.mask).frozen()
+            self.move(step)
             new = self.policy.distribution(batch.obs, batch.mask).frozen()
-            self.theta.copy_(theta)
+            for parameter, before in zip(self.parameters, theta, strict=True):
+                parameter.copy_(before)
             return {
                 "improvement": self.surrogate(new, batch) - self.surrogate(old, batch),
                 "kl": new.kl(old).mean(),

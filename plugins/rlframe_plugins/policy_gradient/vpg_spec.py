@@ -7,6 +7,7 @@ class VPG(OnPolicySpec):
     """The vanilla policy gradient with a learned baseline: one step for the policy, a regression for the critic."""
 
     replayable = True
+    lr_grows_with_batch = True
 
     value_estimator: Estimator | None = option(None, "Gives the critic's targets; null leaves that to `estimator`.")
     weight: Literal["advantage", "q"] = option("advantage", "What weights a step: q adds V(s) back to the advantage.")
