@@ -7,12 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tag, Tensor
-from torch.utils._pytree import tree_map_only
 
 from rlframe.deep.executor import choice_kernels, layer_kernels  # noqa: F401  They add their rules.
 from rlframe.deep.executor.numpy_kernels import ANY_SIZE, ANY_TYPE, RULES, Calls
 from rlframe.deep.executor.randomness import Drawing
-from rlframe.deep.executor.recording import Operation, tensors
+from rlframe.deep.executor.recording import Operation
+from rlframe.deep.executor.trees import map_tensors, tensors
+from rlframe.deep.torch_internals import direct, schema
 
 MAY_OVERWRITE_INPUT = {"add", "sub", "mul", "div", "relu", "tanh", "threshold_backward", "tanh_backward"}
 """Operations whose kernels are still right when the result lies on top of an input."""
@@ -50,7 +51,7 @@ def _in_numpy(operation: Operation) -> Calls | None:
         return None
     if name in _THREADED and operation.inputs()[0].numel() > _LARGE and torch.get_num_threads() > 1:
         return None
-    array, args, kwargs = tree_map_only(Tensor, Tensor.numpy, (out, operation.args, operation.kwargs))
+    array, args, kwargs = map_tensors(Tensor.numpy, (out, operation.args, operation.kwargs))
     try:
         inspect.signature(rule).bind(array, *args, **kwargs)
     except TypeError:  # An overload or an option that the rule does not know.
@@ -65,24 +66,24 @@ def _in_torch(operation: Operation) -> Callable[[], Any]:
     be the same function: those of several losses use ``out`` for the unreduced loss.
     """
     function, args, kwargs, result = operation.function, operation.args, operation.kwargs, operation.result
-    compute = partial(function._op, *args, **kwargs)
-    if all(returned.alias_info for returned in function._schema.returns):  # It works in place, or only checks.
+    compute = partial(direct(function), *args, **kwargs)
+    if all(returned.alias_info for returned in schema(function).returns):  # It works in place, or only checks.
         return compute
     if not isinstance(result, Tensor):
         return partial(_copy_all, compute, tensors(result))
     if operation.name in _DIRECT:
         return partial(_DIRECT[operation.name], result, args[0])
     if Tag.pointwise in function.tags and (overload := _out_overload(function)):
-        return partial(overload._op, *args, **kwargs, **{overload._schema.arguments[-1].name: result})
+        return partial(direct(overload), *args, **kwargs, **{schema(overload).arguments[-1].name: result})
     return lambda: result.copy_(compute())
 
 
 def _out_overload(function: Any) -> Any:
     """The overload that takes the same arguments and then one output, if there is one."""
-    wanted = [(declared.name, declared.type) for declared in function._schema.arguments]
+    wanted = [(declared.name, declared.type) for declared in schema(function).arguments]
     for name in function.overloadpacket.overloads():
         overload = getattr(function.overloadpacket, name)
-        *given, last = overload._schema.arguments
+        *given, last = schema(overload).arguments
         if last.is_out and [(declared.name, declared.type) for declared in given] == wanted:
             return overload
     return None

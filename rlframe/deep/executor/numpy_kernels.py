@@ -169,7 +169,9 @@ def _empty(out: Array, *shape: Any, **layout: Any) -> Calls:
 
 
 @rule("where", any_type=True)
-def _where(out: Array, condition: Array, x: Array, y: Array) -> Calls:
+def _where(out: Array, condition: Array, x: Array, y: Array) -> Calls | None:
+    if condition.dtype != bool:
+        return None
     return [partial(out.__setitem__, ..., y), partial(np.copyto, out, x, "unsafe", condition)]
 
 

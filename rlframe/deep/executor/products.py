@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rlframe.deep.executor import loops
 from rlframe.deep.executor.numpy_kernels import Calls, dense, rule
+from rlframe.deep.torch_internals import onednn_linear
 from rlframe.interfaces.records import Array
 
 _SMALL = 10**6
@@ -32,6 +33,8 @@ def product(out: Array, x: Array, y: Array) -> Calls | None:
         return None
     if len(y) == 1 and len(x) >= _THIN and dense(x, y):
         return [partial(loops.outer, out, x.reshape(-1), y.reshape(-1))]
+    if 1 in (x.size, y.size):  # `dot` would skip a factor of 0, and with it any NaN in the other.
+        return [partial(np.multiply, x, y, out)]
     work = out.size * len(y)
     large = work > _SMALL or out.size > _SMALL_RESULT
     if large and not (mkl_is_slow() and x.flags.forc and y.flags.forc):
@@ -42,7 +45,7 @@ def product(out: Array, x: Array, y: Array) -> Calls | None:
 
 
 def _in_onednn(out: Array, x: Tensor, weight: Tensor) -> None:
-    out[...] = torch.ops.mkldnn._linear_pointwise.default(x, weight, None, "none", [], "").numpy()
+    out[...] = onednn_linear(x, weight).numpy()
 
 
 def _in_numpy(out: Array, x: Array, y: Array) -> Calls:

@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
-from rlframe.deep.executor.recording import Operation, layout, lifetimes, moved, storage, tensors
+from rlframe.deep.executor.recording import Operation, layout, lifetimes, moved, storage
+from rlframe.deep.executor.trees import map_tensors, tensors
+from rlframe.deep.torch_internals import ADDMM_ACTIVATION
 
 
 def simplified(operations: list[Operation], result: Any) -> list[Operation]:
@@ -41,7 +42,7 @@ def _once(operations: list[Operation], result: Any) -> list[Operation]:
             operation = operation.map(lambda x: moved(x, originals[storage(x)]) if storage(x) in originals else x)
         out = operation.result
         if isinstance(out, Tensor) and not (operation.random or changed & {storage(out), *operation.reads()}):
-            arguments = tree_map_only(Tensor, lambda x: (storage(x), layout(x)), (operation.args, operation.kwargs))
+            arguments = map_tensors(lambda x: (storage(x), layout(x)), (operation.args, operation.kwargs))
             original = first.setdefault(repr((operation.function, arguments)), out)
             if original is not out and storage(out) not in returned:
                 originals[storage(out)] = original.untyped_storage()
@@ -70,7 +71,7 @@ def _fused(operations: list[Operation], result: Any) -> list[Operation]:
         if kept and (kept[-1].name, operation.name) == ("addmm", "relu") and not (kept[-1].kwargs or operation.kwargs):
             between, given = kept[-1].result, operation.args[0]
             if storage(between) == storage(given) and layout(between) == layout(given) and uses[storage(given)] == 1:
-                kept[-1] = Operation(torch.ops.aten._addmm_activation.default, kept[-1].args, {}, operation.result)
+                kept[-1] = Operation(ADDMM_ACTIVATION, kept[-1].args, {}, operation.result)
                 continue
         kept.append(operation)
     return kept
