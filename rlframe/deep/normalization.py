@@ -19,6 +19,8 @@ class ObservationNormalizer(nn.Module):
     standardised and clipped to ±10. One-hot and binary coordinates are left as they are.
     """
 
+    transient = ("tracked", "running", "scaled")
+
     count: Tensor
     mean: Tensor
     variance: Tensor

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 import warnings
 from contextlib import redirect_stdout
 from copy import deepcopy
@@ -17,45 +18,36 @@ from rlframe.errors import InputError
 from rlframe.interfaces.agent import Agent
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.records import Array
+from rlframe.spaces import Part
 
 
 class Standalone(nn.Module):
-    """Takes one tensor for each part of the observation, then the action mask if the policy needs one."""
+    """Takes one tensor for each part of the observation, then the action mask if it needs one and no part holds it."""
 
     def __init__(self, agent: Agent, context: Context) -> None:
         super().__init__()
         self.observations, self.actions = context.observations, context.actions
+        self.mask_parts = _mask_parts(context)
         if isinstance(agent, DeepAgent):
             self.normalizer, self.policy = agent.normalizer, agent.policy
         elif self.observations.form == "index":
-            every_state = np.resize(
-                np.arange(self.observations.states),
-                (-(-self.observations.states // context.num_envs), context.num_envs),
-            )
-            self.table = torch.tensor(np.concatenate([agent.act(states, explore=False) for states in every_state]))
+            self.table = torch.tensor(_action_table(agent, context))
         else:
             raise InputError(f"only deep and tabular agents can be exported, and {type(agent).__name__} is neither")
 
     def forward(self, *inputs: Tensor) -> Tensor:
         parts = self.observations.parts
-        columns = [tensor.reshape(tensor.shape[0], -1) for tensor in inputs[: len(parts)]]
-        columns = [
-            x.long() - torch.tensor(part.start) if part.counts else x for x, part in zip(columns, parts, strict=True)
-        ]
+        columns = [tensor.reshape(tensor.shape[0], -1) for tensor in inputs]
+        values = list(map(_from_origin, parts, columns))
         if self.observations.form == "index":
             counts = np.concatenate([part.counts for part in parts])
-            return self._decoded(self.table[(torch.cat(columns, dim=1) * _strides(counts)).sum(1)])
-        blocks = [
-            torch.cat(
-                [x[:, k, None] == torch.arange(n) for k, n in enumerate(part.counts)],
-                dim=1,
-            )
-            if part.one_hot
-            else x
-            for x, part in zip(columns, parts, strict=True)
-        ]
+            return self._decoded(self.table[(torch.cat(values, dim=1) * _strides(counts)).sum(1)])
+        blocks = [_one_hot(x, part.counts) if part.one_hot else x for x, part in zip(values, parts, strict=True)]
         obs = torch.cat([block.float() for block in blocks], dim=1).reshape(-1, *self.observations.shape)
-        mask = inputs[-1] if len(inputs) > len(parts) else None
+        masks = [columns[index].bool() for index in self.mask_parts] or columns[len(parts) :]
+        mask = torch.cat(masks, dim=1) if masks else None
+        if mask is not None and self.actions.combined:
+            mask = mask[:, torch.tensor(self.actions.mask_entries)].all(dim=1)
         return self._decoded(self.policy(self.normalizer(obs), mask, False))
 
     def _decoded(self, action: Tensor) -> Tensor:
@@ -77,22 +69,67 @@ def _strides(counts: Array) -> Tensor:
     return torch.tensor(np.cumprod(counts[::-1])[::-1] // counts)
 
 
+def _from_origin(part: Part, column: Tensor) -> Tensor:
+    """Counts a finite part from 0, and a Box from its origin."""
+    if not part.counts and part.origin is None:
+        return column
+    origin = torch.tensor(part.start if part.counts else part.origin)
+    return column.to(origin.dtype) - origin
+
+
+def _one_hot(values: Tensor, counts: tuple[int, ...]) -> Tensor:
+    return torch.cat([values[:, k, None] == torch.arange(n) for k, n in enumerate(counts)], dim=1)
+
+
+def _mask_parts(context: Context) -> list[int]:
+    """Which of the observation's parts make up its own ``action_mask``, if it has one that fits the actions."""
+    parts = context.observations.parts
+    found = [index for index, part in enumerate(parts) if part.path[:1] == ("action_mask",)]
+    size = sum(math.prod(parts[index].space.shape or ()) for index in found)
+    return found if context.masked and size == context.actions.mask_size else []
+
+
+def _action_table(agent: Agent, context: Context) -> Array:
+    """The greedy action in each state of a finite space."""
+    observations, actions, mask_parts = context.observations, context.actions, _mask_parts(context)
+    in_mask = np.concatenate(
+        [[index in mask_parts] * len(part.counts) for index, part in enumerate(observations.parts)]
+    )
+    table, batches = [], math.ceil(observations.states / context.num_envs)
+    for states in np.resize(np.arange(observations.states), (batches, context.num_envs)):
+        mask = None
+        if mask_parts:
+            mask = actions.encode_mask(observations.coordinates(states)[:, in_mask])
+            mask[~actions.allows_any(mask)] = True  # No env asks for an action there.
+        table.append(agent.act(states, explore=False, mask=mask))
+    return np.concatenate(table)
+
+
 def example_inputs(agent: Agent, context: Context, count: int) -> tuple[dict[str, Array], Array, Array | None]:
     """Random inputs of the model by name, and the same as the agent takes them."""
-    space, rng = deepcopy(context.observations.space), np.random.default_rng(0)
+    observations, rng = context.observations, np.random.default_rng(0)
+    space = deepcopy(observations.space)
     space.seed(0)
     empty: Any = create_empty_array(space, count)
     batch: Any = concatenate(space, [space.sample() for _ in range(count)], empty)
-    inputs, mask = {}, None
-    for part in context.observations.parts:
-        values = part.of(batch)
-        if values.dtype.kind == "f":
-            values[np.abs(values) > 1e30] = 0  # Drawn between bounds that stand for "none".
-        inputs[".".join(map(str, ("obs", *part.path)))] = values
-    if context.masked and isinstance(agent, DeepAgent):
-        scores = rng.random((count, context.actions.n))
-        mask = inputs["action_mask"] = scores >= np.median(scores, axis=1, keepdims=True)
-    return inputs, context.observations.encode_batch(batch), mask
+    inputs = {".".join(map(str, ("obs", *part.path))): part.of(batch) for part in observations.parts}
+    columns = [values.reshape(count, -1) for values in inputs.values()]  # Views, so they change the batch too.
+    for part, column in zip(observations.parts, columns, strict=True):
+        if column.dtype.kind == "f":
+            column[np.abs(column) > np.float64(1e30)] = 0  # Drawn between bounds that stand for "none".
+        if part.origin is not None:
+            np.copyto(column, part.origin + rng.integers(10, size=column.shape), "unsafe", part.origin != 0)
+    mask_parts, mask = _mask_parts(context), None
+    if mask_parts or (context.masked and isinstance(agent, DeepAgent)):
+        scores = [rng.random((count, size)) for size in context.actions.coordinates]
+        mask = np.hstack([each >= np.median(each, axis=1, keepdims=True) for each in scores])
+        start = 0
+        for column in (columns[index] for index in mask_parts):
+            column[:] = mask[:, start : start + column.shape[1]]
+            start += column.shape[1]
+        if not mask_parts:
+            inputs["action_mask"] = mask
+    return inputs, observations.encode_batch(batch), None if mask is None else context.actions.encode_mask(mask)
 
 
 def to_onnx(agent: Agent, context: Context, inputs: dict[str, Array]) -> bytes:

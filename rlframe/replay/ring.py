@@ -7,10 +7,10 @@ import numpy as np
 
 from rlframe.interfaces.buffer import ReplayBuffer, ReplayBufferSpec
 from rlframe.interfaces.context import Context
+from rlframe.interfaces.memory import MemoryNeed, refuse_if_too_large
 from rlframe.interfaces.records import Array, Sample, Transition
 from rlframe.interfaces.state import State
 from rlframe.kernels import kernel
-from rlframe.replay.memory import refuse_if_too_large
 from rlframe.replay.observations import (
     Rows,
     Stacks,
@@ -30,6 +30,12 @@ class RingSpec(ReplayBufferSpec):
     capacity: int = option(1_000_000, "Transitions held, summed over envs.", ge=1, le=10**15)
     n_step: int = option(1, "Rewards summed before the bootstrap, where the episode lasts that long.", ge=1, le=1000)
 
+    extra_bytes: ClassVar[int] = 0
+    """What a subclass of ``Ring`` keeps for each slot."""
+
+    def memory_needs(self, context: Context) -> list[MemoryNeed]:
+        return [_need(self, context, likely_storage(context.observations), "capacity")] if context.learning else []
+
 
 SpecT = TypeVar("SpecT", bound=RingSpec)
 
@@ -46,8 +52,6 @@ class Ring(ReplayBuffer, Generic[SpecT]):
     """
 
     transient: ClassVar[tuple[str, ...]] = ("obs", "link", "columns")
-    extra_bytes = 0
-    """What a subclass keeps for each slot."""
 
     def __init__(self, spec: SpecT, context: Context) -> None:
         self.spec, self.context, self.rng = spec, context, context.generator()
@@ -66,11 +70,8 @@ class Ring(ReplayBuffer, Generic[SpecT]):
         """Slots below ``len(self)``, int64, and the weights of their losses, float32; both [size]."""
 
     def _allocate(self, storage: type[Storage]) -> None:
-        capacity, observations = self.spec.capacity, self.context.observations
-        each = storage.slot_bytes(capacity, observations)
-        each += sum(column.itemsize for column in (*_columns(self.context).values(), index_type(capacity)))
-        refuse_if_too_large(capacity, each + self.extra_bytes)
-        self.obs = storage(capacity, observations)
+        refuse_if_too_large([_need(self.spec, self.context, storage, "agent.buffer.capacity")])
+        self.obs = storage(self.spec.capacity, self.context.observations)
 
     def __len__(self) -> int:
         return min(self.added, self.spec.capacity)
@@ -132,6 +133,13 @@ class Ring(ReplayBuffer, Generic[SpecT]):
             column[: len(self)] = state["columns"].get(name, True) if name in _MASKS else state["columns"][name]
         self._allocate(saved_storage(state["obs"]))
         self.obs.load(state["obs"])
+
+
+def _need(spec: RingSpec, context: Context, storage: type[Storage], setting: str) -> MemoryNeed:
+    capacity = spec.capacity
+    each = storage.slot_bytes(capacity, context.observations) + spec.extra_bytes
+    each += sum(column.itemsize for column in (*_columns(context).values(), index_type(capacity)))
+    return MemoryNeed(setting, f"{capacity:,} transitions", capacity * each, filled=min(1, context.steps / capacity))
 
 
 def _columns(context: Context) -> dict[str, np.dtype]:

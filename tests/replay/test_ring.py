@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import rlframe
 from replaying import made, snapshot, step
-from rlframe.replay import memory
+from rlframe import machine
 from rlframe.testing.verdict import leaves
 from runs import cli
 
@@ -181,16 +181,15 @@ def test_the_state_is_contiguous_views_of_what_is_filled(name):
 def test_a_buffer_that_cannot_fit_is_refused_with_its_size_before_any_file(name, tmp_path):
     result = cli("train", "env=CartPole-v1", "agent=dqn", f"agent.buffer={name}", "agent.buffer.capacity=1e12")
     assert result.exit_code == 2
-    assert "agent.buffer.capacity: 1,000,000,000,000 transitions take" in result.stderr
+    assert "agent.buffer.capacity: 1,000,000,000,000 transitions would take" in result.stderr
     assert {"replay": "37.0 TB", "prioritized": "47.0 TB"}[name] in result.stderr
     assert not list(tmp_path.iterdir())
 
 
-def test_channels_that_turn_out_to_be_no_stack_are_refused_at_the_first_step(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "CONTAINER_LIMIT", tmp_path / "limit")
-    memory.CONTAINER_LIMIT.write_text("10000000\n")
+def test_channels_that_turn_out_to_be_no_stack_are_refused_at_the_first_step(monkeypatch):
+    monkeypatch.setattr(machine, "free_memory", lambda: (10**7, "here"))
     buffer, image = made("buffer", {"name": "replay", "capacity": 1000}, ATARI), np.indices(ATARI.shape, np.uint8)[0]
-    with pytest.raises(rlframe.InputError, match=r"take 28\.2 MB of memory, but 10\.0 MB is free: room for 354"):
+    with pytest.raises(rlframe.InputError, match=r"take 28\.2 MB of memory, but 10\.0 MB is free here"):
         buffer.add(step(image, next_obs=image))
 
 

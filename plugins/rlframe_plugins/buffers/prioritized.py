@@ -20,13 +20,14 @@ class Prioritized(RingSpec):
     beta: UnitSchedule = option({"start": 0.4, "end": 1}, "How much of the sampling bias the weights undo.")
     min_error: float = option(1e-6, "Added to every error, so that each transition can be drawn.", ge=1e-30)
 
+    extra_bytes = 10
+
     def build(self, context: Context) -> ReplayBuffer:
         return PrioritizedRing(self, context)
 
 
 class PrioritizedRing(Ring[Prioritized]):
     transient = (*Ring.transient, "priorities")
-    extra_bytes = 10
 
     def __init__(self, spec: Prioritized, context: Context) -> None:
         super().__init__(spec, context)

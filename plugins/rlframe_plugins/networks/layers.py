@@ -4,19 +4,12 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from rlframe import InputError, NetworkShape
-from rlframe.spaces import Observations, Part, has_channels_last, image_sides
+from rlframe import NetworkShape
+from rlframe.spaces import Observations, Part, has_channels_last
 
-from .layers_spec import MLP, Auto, Convolutions
+from .layers_spec import MLP, Auto
 
 ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU, "silu": nn.SiLU, "gelu": nn.GELU}
-DEFAULT_CONVOLUTIONS: dict[int, Convolutions] = {
-    36: ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
-    12: ((16, 3, 2), (32, 3, 2)),
-    3: ((16, 3, 1),),
-    1: ((16, 1, 1),),
-}
-"""By the least side of an image."""
 
 
 class Perceptron(nn.Module):
@@ -49,21 +42,13 @@ class Convolutional(nn.Module):
 
     def __init__(self, shape: tuple[int, ...], spec: Auto) -> None:
         super().__init__()
-        if not 2 <= len(shape) <= 4:
-            problem = f"cnn needs one Box with 2 to 4 axes, but observations have the shape {list(shape)}; use auto"
-            raise InputError(("agent.network", problem))
-        self.shape, self.channels_last, sides = shape, has_channels_last(shape), image_sides(shape)
-        channels = math.prod(shape) // math.prod(sides)
-        default = next(layers for side, layers in DEFAULT_CONVOLUTIONS.items() if min(sides) >= side)
-        self.layers = nn.Sequential()
-        for index, (width, kernel, stride) in enumerate(default if spec.convolutions is None else spec.convolutions):
-            if kernel > min(sides):
-                problem = f"the kernel of {kernel} is larger than its input, {sides[0]}x{sides[1]}"
-                raise InputError((f"agent.network.convolutions.{index}", problem))
-            self.layers.extend([nn.Conv2d(channels, width, kernel, stride), nn.ReLU(inplace=True)])
-            channels, sides = width, tuple((side - kernel) // stride + 1 for side in sides)
+        self.layers, self.size = nn.Sequential(), math.prod(shape)
+        for layer in spec.convolutions_on(shape):
+            convolution = nn.Conv2d(layer.in_channels, layer.out_channels, layer.kernel, layer.stride)
+            self.layers.extend([convolution, nn.ReLU(inplace=True)])
+            self.size = layer.outputs
         self.layers.append(nn.Flatten())
-        self.size: int = channels * math.prod(sides)
+        self.shape, self.channels_last = shape, has_channels_last(shape)
         if spec.features:
             self.layers.extend([nn.Linear(self.size, spec.features), nn.ReLU()])
             self.size = spec.features

@@ -131,3 +131,23 @@ def test_a_cnn_learns_from_pixels():
     agent = {"name": "dqn", "network": {"name": "cnn", "hidden": [32]}, "lr": 3e-3, "warmup_steps": 100, "epsilon": 1}
     config = {"env": {"num_envs": 4}, "agent": agent | {"batch_size": 32}, "steps": 1500, "eval": {"episodes": 100}}
     assert rlframe.train(config, env=Spot).evaluation.mean_return >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("config", "space"),
+    [
+        ("mlp", MIXED),
+        ("auto", MIXED),
+        ({"name": "auto", "convolutions": [], "features": None}, MIXED),
+        ("cnn", Box(0, 255, (4, 40, 40), np.uint8)),
+    ],
+)
+def test_the_size_of_a_network_is_known_before_it_is_built(config, space):
+    spec = rlframe.build("network", config)
+    shape = rlframe.NetworkShape(observations=Observations(space), outputs=2, action_size=3)
+    module, outputs = spec.build(shape), []
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.Linear | torch.nn.Conv2d):
+            layer.register_forward_hook(lambda layer, inputs, output: outputs.append(output.numel()))
+    module(torch.zeros(1, *shape.observations.shape), torch.zeros(1, 3))
+    assert spec.least_size(shape) == (sum(weights.numel() for weights in module.parameters()), sum(outputs))
