@@ -13,7 +13,6 @@ from rlframe.testing.verdict import Case, CheckFailed
 from rlframe.wiring import registry
 from rlframe.wiring.blame import place
 from rlframe.wiring.component import Component, build
-from rlframe.wiring.hooks import hook_manager
 
 _CASES: dict[str, Callable[[Any], Iterable[Case]]] = {
     "agent": agents.cases,
@@ -135,7 +134,7 @@ def _load(kind: str, name: str, options: dict[str, Any]) -> Any:
 
 def _load_hooks(point: EntryPoint) -> None:
     try:
-        hook_manager(point.load())
+        registry.checked_hooks(point.load())
     except Exception as error:
         raise CheckFailed(f"{point.value} cannot be used: {error!r}{place(error)}", _UNLOADABLE) from error
 
