@@ -20,6 +20,8 @@ ANY_SIZE = {"tanh"}
 ANY_TYPE: set[str] = set()
 """The rules that also get integers and booleans. All others get only float32, since NumPy promotes unlike torch."""
 _SHORT_COPY = 2**12
+_SHORT_SUM = 2**14
+"""BLAS adds one term after another. Beyond this many, it loses digits that torch's pairwise sum keeps."""
 
 
 def rule(*names: str, any_size: bool = False, any_type: bool = False) -> Callable[[Rule], Rule]:
@@ -207,7 +209,7 @@ def _dot(out: Array, x: Array, y: Array) -> Calls:
 def _weighted_sum(out: Array, x: Array, dims: Sequence[int] | None, weight: float) -> Calls | None:
     """A sum over leading or trailing axes is a product with a vector, which BLAS does far faster."""
     axes = sorted(dim % x.ndim for dim in dims) if dims and x.ndim else list(range(x.ndim))
-    if not (x.size and out.flags.c_contiguous):
+    if not (0 < x.size <= _SHORT_SUM * out.size and out.flags.c_contiguous):
         return None
     if not x.flags.c_contiguous:
         rows = np.empty(x.shape, x.dtype)

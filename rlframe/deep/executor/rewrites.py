@@ -100,6 +100,9 @@ def _joined_in_place(operations: list[Operation], result: Any) -> list[Operation
     temporary, last_use = lifetimes(operations, result)
     # These count from the start of the storage, which would no longer be that of the part.
     temporary -= {key for operation in operations if "as_strided" in operation.name for key in operation.reads()}
+    # A wider view of a part might not be aligned there.
+    types = {(storage(x), x.dtype) for operation in operations for x in operation.inputs() + operation.creates()}
+    temporary -= {key for key, count in Counter(key for key, _ in types).items() if count > 1}
     homes: dict[int, Tensor] = {}
     kept: list[Operation] = []
     for index, operation in enumerate(operations):
