@@ -2,11 +2,13 @@
 
 import importlib.util
 import os
+import subprocess
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import gymnasium
 import numpy as np
@@ -22,11 +24,13 @@ from rlframe.run.evaluation import Evaluation, evaluation_width, play
 from rlframe.run.factory import Env, EnvFactory
 from rlframe.run.files import atomic
 
-ENCODINGS: dict[str, dict[str, Any]] = {
-    ".mp4": {"codec": "libx264", "quality": 7},
-    ".webm": {"codec": "libvpx-vp9", "quality": None, "output_params": ["-deadline", "realtime"]},
-    ".gif": {"codec": "gif", "quality": None, "pix_fmt_out": "rgb8"},
+_EVEN_SIDES = "-vf scale=ceil(iw/2)*2:ceil(ih/2)*2 -pix_fmt yuv420p"
+ENCODINGS = {
+    ".mp4": f"-vcodec libx264 -crf 15 {_EVEN_SIDES}",
+    ".webm": f"-vcodec libvpx-vp9 -deadline realtime {_EVEN_SIDES}",
+    ".gif": "-vcodec gif -pix_fmt rgb8",
 }
+"""ffmpeg's options for each kind of file."""
 DEFAULT_FPS = 30
 FONT_SIZE = 32
 
@@ -40,6 +44,19 @@ def video_path(video: str | os.PathLike[str]) -> Path:
     return path
 
 
+@contextmanager
+def _drawing() -> Iterator[None]:
+    """Servers often set SDL's dummy driver, under which envs such as highway-env draw nothing.
+
+    Without a display, SDL chooses a driver that draws off screen by itself.
+    """
+    with ExitStack() as afterwards:
+        if os.environ.get("SDL_VIDEODRIVER") == "dummy":
+            afterwards.callback(os.environ.update, SDL_VIDEODRIVER=os.environ.pop("SDL_VIDEODRIVER"))
+        yield
+
+
+@_drawing()
 def rendering_env(factory: EnvFactory) -> Env:
     """One env that draws pictures or, failing that, text. A user's factory chooses the mode itself."""
     config = factory.config
@@ -50,11 +67,11 @@ def rendering_env(factory: EnvFactory) -> Env:
     mode = next((mode for mode in ("rgb_array", "ansi") if mode in offered), None)
     if mode is None:
         raise InputError(("video", "needs an env with the render_mode rgb_array or ansi"))
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     kwargs = config.kwargs if factory.make else config.kwargs | {"render_mode": mode}
     return replace(factory, config=config.model_copy(update={"kwargs": kwargs}))()
 
 
+@_drawing()
 def film(
     agent: Agent, context: Context, env: Env, factory: EnvFactory, config: EvalConfig, seed: int, path: Path
 ) -> Evaluation:
@@ -88,31 +105,50 @@ class _Filmed(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 @contextmanager
 def _encoder(path: Path, fps: float) -> Iterator[Callable[[Any], None]]:
-    """Frames go straight to ffmpeg, so a long video needs no memory."""
-    from imageio_ffmpeg import write_frames
-
-    stream: Any = None
+    """Frames go straight to ffmpeg, so a long video needs no memory. Only a whole video replaces ``path``."""
+    pipe: IO[bytes] | None = None
     shape: tuple[int, ...] = ()
+    all_black = True
 
     def write(frame: Any) -> None:
-        nonlocal stream, shape
-        picture = _typeset(frame, shape) if isinstance(frame, str) else np.ascontiguousarray(frame, np.uint8)
+        nonlocal pipe, shape, all_black
+        picture = _typeset(frame, shape) if isinstance(frame, str) else np.asarray(frame)
         if picture.shape != (shape or (*picture.shape[:2], 3)):
             raise RunError(f"a frame has the shape {picture.shape}; all should be one [height, width, 3]")
-        if stream is None:
-            shape, options = picture.shape, ENCODINGS[path.suffix.lower()]
-            stream = write_frames(
-                str(partial), shape[1::-1], fps=fps, macro_block_size=2, ffmpeg_log_level="error", **options
-            )
-            stream.send(None)
-        stream.send(picture)
+        if pipe is None:
+            shape = picture.shape
+            pipe = encoding.enter_context(_ffmpeg(partial, shape, fps))
+        all_black = all_black and picture.max() <= 1
+        pipe.write(picture.astype(np.uint8, copy=False).tobytes())
 
     with atomic(path) as partial:
-        try:
+        with ExitStack() as encoding:
             yield write
+        if all_black:
+            raise RunError("every frame is black, so no video was written; `render` should give colours from 0 to 255")
+
+
+@contextmanager
+def _ffmpeg(path: Path, shape: tuple[int, ...], fps: float) -> Iterator[IO[bytes]]:
+    """A pipe for raw frames. imageio-ffmpeg's own writer does not say whether ffmpeg succeeded."""
+    from imageio_ffmpeg import get_ffmpeg_exe
+
+    source = f"-v error -f rawvideo -pix_fmt rgb24 -s {shape[1]}x{shape[0]} -r {float(fps)} -i -"
+    command = [get_ffmpeg_exe(), *source.split(), *ENCODINGS[path.suffix.lower()].split(), str(path)]
+    with tempfile.TemporaryFile() as log:
+        process, whole = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log), False
+        assert process.stdin is not None
+        try:
+            with suppress(BrokenPipeError), process.stdin:
+                yield process.stdin
+                process.stdin.flush()
+                whole = True
         finally:
-            if stream:
-                stream.close()
+            process.wait()
+        if process.returncode or not whole:
+            log.seek(0)
+            said = log.read().decode(errors="replace").strip()[-500:]
+            raise RunError(f"ffmpeg failed with exit code {process.returncode}, so no video was written\n{said}")
 
 
 def _typeset(text: str, shape: tuple[int, ...]) -> Array:

@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import gymnasium
@@ -66,3 +67,38 @@ def test_what_cannot_be_filmed_is_refused(name, message):
     with pytest.raises(rlframe.InputError, match=message):
         rlframe.evaluate(trained(make), env=make, video=name)
     assert not Path(name).exists()
+
+
+class Highway(Shown):
+    """As highway-env, it draws nothing under SDL's dummy driver."""
+
+    def render(self):
+        return super().render() * (os.environ.get("SDL_VIDEODRIVER") != "dummy")
+
+
+@pytest.mark.parametrize("driver", [None, "dummy"])
+def test_sdl_draws_and_its_variable_is_left_as_it_was(monkeypatch, driver):
+    monkeypatch.setenv("SDL_VIDEODRIVER", driver) if driver else monkeypatch.delenv("SDL_VIDEODRIVER", raising=False)
+    rlframe.evaluate(trained(Highway), 1, env=Highway, video="a.mp4")
+    assert frames("a.mp4")[-1].mean() == pytest.approx(210, abs=6)
+    assert os.environ.get("SDL_VIDEODRIVER") == driver
+
+
+@pytest.mark.parametrize("reads", ["cat > /dev/null", ":"], ids=["at the end", "at once"])
+def test_a_failing_ffmpeg_is_an_error_and_the_old_file_stays(monkeypatch, reads):
+    program = Path("ffmpeg").absolute()
+    program.write_text(f'#!/bin/sh\n{reads}\nfor last; do :; done\necho half > "$last"\necho no space >&2\nexit 3')
+    program.chmod(0o700)
+    monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", str(program))
+    Path("a.mp4").write_text("old")
+    with pytest.raises(rlframe.RunError, match=r"ffmpeg failed with exit code 3.*\nno space"):
+        rlframe.evaluate(trained(Shown), 30, env=Shown, video="a.mp4")
+    assert [file.read_text() for file in Path().glob("*.mp4")] == ["old"]
+
+
+@pytest.mark.parametrize("colour", [0, 0.5])
+def test_a_video_that_would_be_black_is_an_error(monkeypatch, colour):
+    monkeypatch.setattr(Shown, "render", lambda self: np.full((16, 16, 3), colour))
+    with pytest.raises(rlframe.RunError, match="every frame is black"):
+        rlframe.evaluate(trained(Shown), 1, env=Shown, video="a.mp4")
+    assert not list(Path().glob("*.mp4"))
