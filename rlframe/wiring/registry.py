@@ -111,8 +111,8 @@ def _installed_hooks(*, built_in: bool) -> tuple[object, ...]:
 
 def checked_hooks(plugin: object) -> object:
     """``plugin``, once its hooks are known to fit and its offer of components to be usable."""
-    for offer in hook_manager(plugin).hook.rlframe_components():
-        for entry in offer:
+    for offered in hook_manager(plugin).hook.rlframe_components():
+        for entry in offered:
             if not isinstance(entry, Entry) or entry.kind not in KINDS:
                 wanted = f"an rlframe.Entry whose kind is one of {', '.join(KINDS)}"
                 raise InputError(f"rlframe_components offers {entry!r:.80}, which should be {wanted}")
@@ -139,7 +139,7 @@ def _discover() -> tuple[Entry, ...]:
     # Our own hook modules offer no component, and importing them would make listing wait for Gymnasium.
     plugins = _each_once(_Installed(), _registered, *_installed_hooks(built_in=False), *_added.values())
     offers = hook_manager(*plugins).hook.rlframe_components()
-    return tuple(replace(entry, name=canonical(entry.name)) for offer in reversed(offers) for entry in offer)
+    return tuple(replace(entry, name=canonical(entry.name)) for offered in reversed(offers) for entry in offered)
 
 
 def entries(kind: str | None = None, distribution: str | None = None) -> list[Entry]:
@@ -222,9 +222,15 @@ def register(component: C | str, /, name: str | None = None) -> C | Callable[[C]
         raise InputError(f"cannot register {component!r}: subclass Estimator, Solver, or a spec such as AgentSpec")
     name = canonical(name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", component.__name__))
     entry = Entry(component.kind, name, LOCAL, "", lambda: component)
-    _registered[entry.kind, name] = _loaded[component] = entry
-    _discover.cache_clear()
+    _loaded[component] = entry
+    offer(entry)
     return component
+
+
+def offer(entry: Entry) -> None:
+    """Make a component known that is loaded only when it is named."""
+    _registered[entry.kind, entry.name] = entry
+    _discover.cache_clear()
 
 
 def add_plugin(source: str) -> None:
