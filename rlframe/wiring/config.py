@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from rlframe.errors import InputError, Problem
 from rlframe.paths import user_path
 from rlframe.wiring.component import drop_stranded_options
-from rlframe.wiring.documents import escaped, parse_value, plain, read_document
+from rlframe.wiring.documents import parse_value, plain, read_document
 from rlframe.wiring.hints import no_such_config, with_lower_keys
-from rlframe.wiring.interpolation import interpolate
+from rlframe.wiring.interpolation import escaped, interpolate
 from rlframe.wiring.merge import merge
 from rlframe.wiring.presets import find_preset
 from rlframe.wiring.spec import Spec, validate
@@ -35,7 +35,7 @@ def load_config(
     try:
         config = plain(merge(config, last or {}))
         drop_stranded_options(cls, written, config)
-        spec = validate(cls, interpolate(config))
+        spec = validate(cls, plain(interpolate(config)))
     except InputError as error:
         raise InputError(*problems, *with_lower_keys(error.problems, cls, config)) from None
     if problems:

@@ -158,6 +158,9 @@ def test_every_mistake_is_listed_at_once():
         ("a: &a " + "x" * 400_000 + "\nb: [*a, *a, *a]", "larger than 1 MB"),
         ("a0: xxxxxxxxx\n" + "".join(f"a{n + 1}: " + f"${{a{n}}}" * 9 + "\n" for n in range(9)), "1 MB"),
         ("a: " + "x" * 400_000 + "\nb: ${a}${a}", "1 MB after interpolation"),
+        ("a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40)), "10,000"),
+        ("a: &a [*a]", "part of its own value"),
+        ("a: !!bool maybe", "invalid YAML"),
         ("a: ${b}\nb: ${a}", "refers to itself"),
         ("a: ${nowhere}", "a: refers to nowhere"),
     ],
@@ -297,3 +300,33 @@ def test_a_lone_item_is_shown_in_its_brackets():
 def test_a_number_without_digits_is_refused():
     with pytest.raises(InputError, match="seed: invalid YAML"):
         load_config(RunConfig, BASE, ["seed=0x_"])
+
+
+def test_yaml_reads_numbers_dates_anchors_and_paths_as_their_writer_meant():
+    kwargs = """
+    g: -.5
+    small: .5e-3
+    day: 2024-01-31
+    base: &base {a: 1, b: 2}
+    merged: &merged {<<: *base, b: 3}
+    again: {<<: *merged}
+    file: !!python/object/apply:pathlib.PosixPath [maps, a.txt]
+    last: ${.list[-1]}
+    list: [1, 2]"""
+    assert load(source=saved(f"agent: ppo\nenv:\n  id: CartPole-v1\n  kwargs:{kwargs}")).env.kwargs == {
+        "g": -0.5,
+        "small": 0.0005,
+        "day": "2024-01-31",
+        "base": {"a": 1, "b": 2},
+        "merged": {"a": 1, "b": 3},
+        "again": {"a": 1, "b": 3},
+        "file": "maps/a.txt",
+        "last": 2,
+        "list": [1, 2],
+    }
+
+
+def test_a_variable_in_the_folder_may_have_a_default(monkeypatch):
+    monkeypatch.delenv("SCRATCH", raising=False)
+    assert load("out=${oc.env:SCRATCH,/tmp}/run").out == "/tmp/run"
+    assert "'SCRATCH' is not set" in problems("out=${oc.env:SCRATCH}")
