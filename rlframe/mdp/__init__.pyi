@@ -18,6 +18,7 @@ from .gymnasium_models import model_of as model_of
 from .horizon import Plan as Plan
 from .horizon import backward_induction as backward_induction
 from .horizon import finite_horizon_values as finite_horizon_values
+from .interruption import killable as killable
 from .iteration import IterativeSolver as IterativeSolver
 from .iteration import PartialSolution as PartialSolution
 from .iteration import Step as Step

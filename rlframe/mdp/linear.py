@@ -1,5 +1,7 @@
 """The linear system x = b + γMx, for a sparse M, behind policy evaluation and occupancy."""
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
@@ -9,12 +11,15 @@ from rlframe.interfaces.records import Array
 from rlframe.kernels import in_blocks
 from rlframe.mdp import checks, sweeps
 from rlframe.mdp.checks import ROUNDOFF, Matrix
+from rlframe.mdp.interruption import killable
 from rlframe.mdp.krylov import bicgstab
 
 SMALL = 600
 """Up to this many states, factorising is quicker than iterating."""
 MAX_WIDTH = 2_000
 """The widest band, on average, whose factors still fit in memory."""
+QUICK_WORK = 5e10
+"""The most states · width² that are factorised in a few seconds, for which Ctrl-C can wait."""
 
 
 class LinearSystem:
@@ -35,7 +40,7 @@ class LinearSystem:
     def approach(self, x: Array, iterations: int, reduction: float) -> Array:
         """Usually a far better x: at most ``iterations`` Krylov steps, to shrink the residual by ``reduction``."""
         if len(x) <= SMALL:
-            return self._factorised()
+            return _factorised(self.matrix, self.b, self.gamma)
         return bicgstab(self._rows, self._blocks, self.b, self.gamma, self._vector(x), iterations, reduction)
 
     def solve(self, guess: Array | None = None) -> Array:
@@ -45,7 +50,7 @@ class LinearSystem:
         slow on long, thin graphs, and those factorise cheaply.
         """
         if len(self.b) <= SMALL:
-            return self._factorised()
+            return _factorised(self.matrix, self.b, self.gamma)
         x = np.zeros_like(self.b) if guess is None else self._vector(guess)
         residual, iterations = self._residual(x), 100
         rounding = 8 * ROUNDOFF * (np.diff(self.matrix.indptr).max() + 4)
@@ -59,8 +64,9 @@ class LinearSystem:
             if residual > before / 10:
                 if residual <= rounding:
                     break
-                if iterations == 100 and self._width() <= MAX_WIDTH:
-                    return self._factorised()
+                if iterations == 100 and (width := self._width()) <= MAX_WIDTH:
+                    factorised = partial(_factorised, self.matrix, self.b, self.gamma)
+                    return factorised() if len(x) * width**2 <= QUICK_WORK else killable(factorised)
                 if (iterations := 2 * iterations) > 100_000:
                     raise RunError(f"a linear solve stalled at a relative residual of {residual:.2g}")
         return x
@@ -77,15 +83,6 @@ class LinearSystem:
         _, low, high = self.step(x)
         return float(max(high, -low) / max(np.abs(x).max(), np.abs(self.b).max(), 1e-300))
 
-    def _factorised(self) -> Array:
-        system = sparse.csc_array(sparse.eye_array(len(self.b)) - self.gamma * self.matrix)
-        try:
-            factors = linalg.splu(system)
-        except RuntimeError:
-            raise RunError("the chain ends so rarely that its equations are singular in float64") from None
-        x = factors.solve(self.b)
-        return np.asarray(x + factors.solve(self.b - system @ x))
-
     def _width(self) -> float:
         """The mean bandwidth in a good order. Hubs do not count: a factorisation leaves them to the last."""
         graph = sparse.csr_array(self.matrix + self.matrix.T + sparse.eye_array(len(self.b)))
@@ -95,6 +92,16 @@ class LinearSystem:
         graph = graph[ordinary][:, ordinary]
         place = np.argsort(csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True))
         return float(np.mean(place - np.minimum.reduceat(place[graph.indices], graph.indptr[:-1])))
+
+
+def _factorised(matrix: Matrix, b: Array, gamma: float) -> Array:
+    system = sparse.csc_array(sparse.eye_array(len(b)) - gamma * matrix)
+    try:
+        factors = linalg.splu(system)
+    except RuntimeError:
+        raise RunError("the chain ends so rarely that its equations are singular in float64") from None
+    x = factors.solve(b)
+    return np.asarray(x + factors.solve(b - system @ x))
 
 
 def solve_among(chain: Matrix, b: Array, moving: Array) -> Array:

@@ -1,10 +1,14 @@
 import logging
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from rlframe import Array, InputError, option
-from rlframe.mdp import Backup, FiniteMDP, IterativeSolver, PolicySystems, Step
+from rlframe.mdp import Backup, FiniteMDP, IterativeSolver, PolicySystems, Step, killable
+
+QUICK_WORK = 10**7
+"""The most states · transitions that HiGHS solves in about a second, for which Ctrl-C can wait."""
 
 log = logging.getLogger("rlframe")
 
@@ -43,13 +47,15 @@ def least_superharmonic(mdp: FiniteMDP, gamma: float) -> Array | None:
 
     rows, scale = np.flatnonzero(mdp.allowed), mdp.max_reward or 1.0
     own_state = sparse.eye_array(mdp.num_states, format="csr")[rows // mdp.num_actions]
-    result = linprog(
+    program = partial(
+        linprog,
         np.ones(mdp.num_states),
         A_ub=gamma * mdp.transitions[rows] - own_state,
         b_ub=-mdp.rewards.ravel()[rows] / scale,
         bounds=np.where(mdp.terminal[:, None], 0, [-np.inf, np.inf]),
         method="highs-ipm",  # Where states are well connected, the simplex method takes ten times as long.
     )
+    result = program() if mdp.num_states * mdp.transitions.nnz <= QUICK_WORK else killable(program)
     if not result.success:
         log.warning("HiGHS found no solution, so policy iteration goes on: %s", result.message)
         return None
