@@ -79,10 +79,16 @@ class Solved:
     def title(self) -> str:
         return str(self.config.env.id if self.config.env else self.config.mdp)
 
-    def summary(self) -> dict[str, Any]:
+    @property
+    def start_value(self) -> float | None:
+        if not self.mdp.has_start:
+            return None
         starts = self.mdp.start > 0
+        return float(self.mdp.start[starts] @ self.solution.v[starts])
+
+    def summary(self) -> dict[str, Any]:
         return {
-            "start_value": float(self.mdp.start[starts] @ self.solution.v[starts]),
+            "start_value": self.start_value,
             "error_bound": float(self.solution.error_bound),
             "converged": bool(self.solution.converged),
             "iterations": int(self.solution.iterations),

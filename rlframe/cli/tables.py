@@ -20,9 +20,11 @@ def describe_solution(solved: Solved) -> str:
     rounded_up = float(Context(2, ROUND_CEILING).create_decimal(summary["error_bound"]))
     bound = f"{rounded_up:.2g}" if np.isfinite(rounded_up) else "none"
     scope = ", in the states that the policy reaches" if hasattr(solved.solution, "vouched") else ""
+    value = solved.start_value
+    start = "unknown: the env needs a true initial_state_distrib" if value is None else f"{value:z.6f}"
     ending = (
         f"{summary['solver']}: {outcome}, iterations {summary['iterations']:,}, error bound {bound}{scope}\n"
-        f"start value {summary['start_value']:z.6f}"
+        f"start value {start}"
     )
     return "\n\n".join([heading, *([] if np.isnan(solved.solution.v).all() else body), ending])
 

@@ -50,7 +50,7 @@ def evaluate_policy(
         raise InputError(("method", f"should be 'linear' or 'iterative', not {method!r:.80}"))
     v[~moving] = 0
     q = action_values(mdp, v, gamma)
-    return Values(v, q, q - v[:, None], float(mdp.start @ v))
+    return Values(v, q, q - v[:, None], float(mdp.start @ v) if mdp.has_start else np.nan)
 
 
 def compare_policies(

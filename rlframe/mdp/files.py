@@ -1,8 +1,7 @@
 """Models in ``.npz`` files. Nothing in a file is ever unpickled."""
 
+import math
 import os
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from scipy import sparse
 
 from rlframe.errors import InputError, unknown
 from rlframe.interfaces.records import Array
+from rlframe.machine import free_memory
 from rlframe.mdp import checks
 from rlframe.mdp.model import FiniteMDP, PerOutcome
 from rlframe.mdp.pomdp import POMDP
@@ -42,7 +42,10 @@ def load_model(path: str | os.PathLike[str]) -> FiniteMDP | POMDP:
             raise InputError("needs either `rewards` or `outcome_rewards`")
         rewards = arrays["rewards"] if "rewards" in arrays else PerOutcome(arrays["outcome_rewards"])
         if "emissions" not in arrays:
-            return FiniteMDP(transitions, rewards, allowed=arrays.get("allowed"), start=arrays.get("start"))
+            unknown_start = "start" in arrays and arrays["start"].shape == (0,)
+            start = None if unknown_start else arrays.get("start")
+            mdp = FiniteMDP(transitions, rewards, allowed=arrays.get("allowed"), start=start)
+            return mdp.starting(None) if unknown_start else mdp
         if "allowed" in arrays:
             raise InputError("a POMDP allows every action, so it cannot hold `allowed`")
         return POMDP(transitions, rewards, arrays["emissions"], start=arrays.get("start"))
@@ -52,7 +55,8 @@ def load_model(path: str | os.PathLike[str]) -> FiniteMDP | POMDP:
 
 def save_model(path: str | os.PathLike[str], mdp: FiniteMDP, **more: Array) -> None:
     rows, rewards = mdp.outcomes
-    arrays: dict[str, Any] = {name: getattr(rows, name) for name in _CSR} | {"start": mdp.start} | more
+    arrays: dict[str, Any] = {name: getattr(rows, name) for name in _CSR} | more
+    arrays["start"] = mdp.start if mdp.has_start else np.empty(0)
     arrays |= {"rewards": mdp.rewards} if rewards is None else {"outcome_rewards": rewards}
     if not mdp.allowed.all():
         arrays["allowed"] = mdp.allowed
@@ -63,11 +67,27 @@ def save_model(path: str | os.PathLike[str], mdp: FiniteMDP, **more: Array) -> N
 def _read(path: Path) -> dict[str, Array]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            _check_sizes(archive.zip)
             return {_SHORT.get(name, name): np.asarray(archive[name]) for name in archive.files}
     except FileNotFoundError:
         raise InputError(f"there is no file {path}") from None
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # Between them, zipfile and NumPy's header parser raise a dozen kinds.
         raise InputError(f"{path} cannot be read as an .npz file of plain arrays: {error}") from None
+
+
+def _check_sizes(archive: Any) -> None:
+    """From the headers alone, before NumPy sets memory aside for what they claim."""
+    npy, needed = np.lib.format, 0
+    for member in archive.infolist():
+        with archive.open(member) as file:
+            read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+            shape, _, dtype = read_header(file)
+        if max(1, dtype.itemsize) * math.prod(max(1, side) for side in shape) > member.file_size:
+            raise ValueError(f"{member.filename} claims the shape {shape!s:.80}, but holds {member.file_size:,} bytes")
+        needed += math.prod(shape) * max(8, dtype.itemsize)  # Numbers become float64.
+    free, where = free_memory()
+    if needed > free:
+        raise ValueError(f"they take {needed / 1e9:,.1f} GB of memory, but {free / 1e9:,.1f} GB is free {where}")
 
 
 def _sparse(arrays: dict[str, Array]) -> Any:
@@ -78,5 +98,5 @@ def _sparse(arrays: dict[str, Array]) -> Any:
     data = checks.numbers(arrays["data"], "data")
     try:
         return sparse.csr_array((data, arrays["indices"], arrays["indptr"]), tuple(arrays["shape"].tolist()))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"holds no valid CSR matrix: {error}") from None

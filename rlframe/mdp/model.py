@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
+from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -35,7 +37,7 @@ class FiniteMDP:
         self.num_states: int = rows.shape[1]
         self.num_actions: int = rows.shape[0] // rows.shape[1]
         self.allowed = checks.mask(allowed, self.num_states, self.num_actions)
-        self.start = checks.start_distribution(start, self.num_states)
+        self._start: Array | None = checks.start_distribution(start, self.num_states)
         self.transitions: Matrix = checks.stochastic(rows, self.allowed)
         """CSR [S*A,S]."""
         self._outcomes: tuple[Matrix, Array] | None = None
@@ -68,8 +70,11 @@ class FiniteMDP:
         return FiniteMDP(rows, PerOutcome(table[order, 3]), allowed=allowed, start=start)
 
     @staticmethod
-    def from_env(env: gymnasium.Env[Any, Any]) -> FiniteMDP:
-        """The env's ``model``, or its table ``P`` with one more state, in which terminated steps end."""
+    def from_env(env: gymnasium.Env[Any, Any] | Callable[[], gymnasium.Env[Any, Any]]) -> FiniteMDP:
+        """The env's ``model``, or its table ``P`` with one more state, in which terminated steps end.
+
+        ``env`` is an env, or a function that makes one. A model that its real steps contradict is refused.
+        """
         from rlframe.mdp.gymnasium_models import model_of
 
         model = model_of(env)
@@ -91,6 +96,28 @@ class FiniteMDP:
         from rlframe.mdp.files import save_model
 
         save_model(path, self)
+
+    @property
+    def has_start(self) -> bool:
+        """False for the model of an env that starts at random, and does not say how."""
+        return self._start is not None
+
+    @property
+    def start(self) -> Array:
+        """The distribution of the first state, [S]."""
+        if self._start is None:
+            raise InputError("the env's start distribution is not known; give the env an `initial_state_distrib`")
+        return self._start
+
+    @start.setter
+    def start(self, given: Any) -> None:
+        self._start = checks.start_distribution(given, self.num_states)
+
+    def starting(self, start: Any) -> Self:
+        """The same dynamics from another start: a state, a distribution, or None if it is not known."""
+        other = copy(self)
+        other._start = None if start is None else checks.start_distribution(start, self.num_states)
+        return other
 
     @property
     def outcomes(self) -> tuple[Matrix, Array | None]:

@@ -1,5 +1,7 @@
 """Draws starts, outcomes and observations from a model."""
 
+from functools import cached_property
+
 import numpy as np
 
 from rlframe.interfaces.records import Array
@@ -29,14 +31,19 @@ class Sampler:
             mdp.terminal,
             mdp.allowed,
         )
-        self.starts = np.flatnonzero(mdp.start)
-        self.start_cumulative = _cumulative(mdp.start[self.starts])
         self.emissions = _cumulative(model.emissions) if isinstance(model, POMDP) else None
         self.observations = model.num_observations + 1 if isinstance(model, POMDP) else mdp.num_states
         """The size of the observation space. A POMDP's last observation means that none was made yet."""
 
+    @cached_property
+    def starts(self) -> tuple[Array, Array]:
+        """The possible first states, and their cumulative probabilities. A planner needs none."""
+        states = np.flatnonzero(self.mdp.start)
+        return states, _cumulative(self.mdp.start[states])
+
     def start(self, uniform: Array) -> Array:
-        return np.asarray(self.starts[self.start_cumulative.searchsorted(uniform, "right")])
+        states, cumulative = self.starts
+        return np.asarray(states[cumulative.searchsorted(uniform, "right")])
 
     def step(self, state: Array, action: Array, uniform: Array) -> tuple[Array, Array, Array]:
         """For each row: the next state, the reward, and whether the episode ends."""

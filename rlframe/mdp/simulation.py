@@ -33,6 +33,7 @@ class Simulation:
         self._change_at, self._after = (change[0], Sampler(change[1])) if change else (0, self._before)
         if len({(s.mdp.allowed.shape, s.observations) for s in (self._before, self._after)}) > 1:
             raise InputError(("change", "should keep the numbers of states, actions and observations"))
+        self._before.starts  # noqa: B018 - A model without a start is refused now, not at the first reset.
         self._masked = not (self._before.mdp.allowed.all() and self._after.mdp.allowed.all())
         self.total_steps = 0
 

@@ -1,4 +1,3 @@
-from contextlib import closing
 from typing import Literal
 
 from rlframe import Context, InputError, KnownModelSpec, Model, option
@@ -18,11 +17,10 @@ class Exact(KnownModelSpec):
         assert context.make_env is not None
         problems = []
         if self.source != "simulator":
-            with closing(context.make_env()) as env:
-                try:
-                    return Table(FiniteMDP.from_env(env), context.observations)
-                except InputError as error:
-                    problems.append(("agent.model", f"there is no table: {error}"))
+            try:
+                return Table(FiniteMDP.from_env(context.make_env), context.observations)
+            except InputError as error:
+                problems.append(("agent.model", f"there is no table: {error}"))
         if self.source != "table":
             try:
                 return Simulator(context)

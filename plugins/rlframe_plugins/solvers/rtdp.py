@@ -36,7 +36,7 @@ class RTDP(IterativeSolver):
     seed: int = option(0, "Seeds the trials.", ge=0)
 
     def stepper(self, mdp: FiniteMDP, gamma: float) -> Step:
-        rng, cumulative = np.random.default_rng(self.seed), np.cumsum(mdp.start)
+        rng, cumulative = np.random.default_rng(self.seed), np.cumsum(_start(mdp))
 
         def step(backed: Backup) -> Array:
             v = backed.v.copy()
@@ -46,11 +46,7 @@ class RTDP(IterativeSolver):
         return step
 
     def solve_discounted(self, mdp: FiniteMDP, gamma: float) -> Solution:
-        rng, cumulative, starts = (
-            np.random.default_rng(self.seed),
-            np.cumsum(mdp.start),
-            np.flatnonzero(mdp.start),
-        )
+        rng, cumulative, starts = np.random.default_rng(self.seed), np.cumsum(_start(mdp)), np.flatnonzero(_start(mdp))
         model, v = tables(mdp), ceiling(mdp, gamma)
         highest = float(np.abs(v).max())
         policy, queue, seen = (np.zeros(mdp.num_states, np.int64) for _ in range(3))
@@ -69,6 +65,11 @@ class RTDP(IterativeSolver):
         backed, vouched = backup(mdp, v, gamma), seen == iterations
         policy = np.where(vouched, policy, backed.policy)
         return PartialSolution(v, backed.q, policy, proof.error, proof.error <= self.tol, iterations, vouched)
+
+
+def _start(mdp: FiniteMDP) -> Array:
+    """If the start is not known, any state may be it."""
+    return mdp.start if mdp.has_start else np.full(mdp.num_states, 1 / mdp.num_states)
 
 
 @kernel
