@@ -1,6 +1,5 @@
 """Which device and how many threads an agent gets. It follows from the config and the machine alone."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,10 +9,12 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 from rlframe.errors import InputError
+from rlframe.machine import cores
 
 WIDE = 50_000
 """The parameters in one network from which more threads, or a GPU, repay their overhead."""
 MAX_THREADS = 4
+_OMP_PAUSE_SOFT = 1
 
 
 def choose_device(name: str, parameters: int) -> torch.device:
@@ -31,8 +32,7 @@ def choose_device(name: str, parameters: int) -> torch.device:
 
 
 def choose_threads(parameters: int) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MAX_THREADS) if parameters >= WIDE else 1
+    return min(cores(), MAX_THREADS) if parameters >= WIDE else 1
 
 
 @cache
@@ -49,22 +49,34 @@ def _keep_freed_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
+def _flush_denormals(on: bool) -> None:
+    """The setting is each thread's own. GNU's OpenMP threads copy it when they start, so they are started anew.
+
+    LLVM's and Intel's take it from the calling thread for each piece of work.
+    """
+    torch.set_flush_denormal(on)
+    for library in _thread_pools().select(prefix="libgomp").lib_controllers:
+        if pause := getattr(library.dynlib, "omp_pause_resource_all", None):  # Since OpenMP 5.0.
+            pause(_OMP_PAUSE_SOFT)
+
+
 @contextmanager
 def computing(device: torch.device, threads: int) -> Iterator[None]:
     """torch gets the threads, and NumPy one, so that two pools never fight. Everything is put back after."""
-    before, flushed = torch.get_num_threads(), 5e-324 * threads == 0
-    deterministic = torch.backends.cudnn.deterministic
+    cudnn = torch.backends.cudnn
+    before, flushed, algorithms = torch.get_num_threads(), 5e-324 * threads == 0, (cudnn.deterministic, cudnn.benchmark)
     _keep_freed_memory()
     torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)  # Adam's moments for dead units decay into denormals, which are very slow.
-    torch.backends.cudnn.deterministic = True
+    _flush_denormals(True)  # Adam's moments for dead units decay into denormals, which are very slow.
+    cudnn.deterministic, cudnn.benchmark = True, False  # A benchmark would choose the algorithm by a timing.
     try:
         with (
             _thread_pools().limit(limits=1, user_api="blas"),
             torch.cuda.device(device.index if device.type == "cuda" else -1),
+            torch.inference_mode(False),
         ):
             yield
     finally:
         torch.set_num_threads(before)
-        torch.set_flush_denormal(flushed)
-        torch.backends.cudnn.deterministic = deterministic
+        _flush_denormals(flushed)
+        cudnn.deterministic, cudnn.benchmark = algorithms

@@ -79,24 +79,14 @@ def lerp_all(starts: Sequence[Tensor], ends: Sequence[Tensor], weight: float) ->
         _foreach_lerp(starts, ends, weight)
 
 
-def adam_step(
-    weights: list[Tensor],
-    gradients: list[Tensor],
-    means: list[Tensor],
-    squares: list[Tensor],
-    count: Tensor,
-    lr: Tensor,
-    betas: tuple[float, float],
-    eps: float,
-) -> None:
-    """Adam's step number ``count``, in place."""
+def adam_step(*parts: list[Tensor], counts: list[Tensor], lr: Tensor, betas: tuple[float, float], eps: float) -> None:
+    """In place, from lists of weights, gradients, first moments and second moments. ``counts`` number the step."""
     beta1, beta2 = betas
     if not MISSING:
         options = {"weight_decay": 0.0, "eps": eps, "amsgrad": False, "maximize": False}
-        counts = [count] * len(weights)
-        _fused_adam(weights, gradients, means, squares, [], counts, lr=lr, beta1=beta1, beta2=beta2, **options)
+        _fused_adam(*parts, [], counts, lr=lr, beta1=beta1, beta2=beta2, **options)
         return
-    for weight, gradient, mean, square in zip(weights, gradients, means, squares, strict=True):
+    for weight, gradient, mean, square, count in zip(*parts, counts, strict=True):
         mean.lerp_(gradient, 1 - beta1)
         square.lerp_(gradient.square(), 1 - beta2)
         weight -= lr * mean / (1 - beta1**count) / ((square / (1 - beta2**count)).sqrt() + eps)

@@ -27,6 +27,10 @@ class Component(Spec):
     replayable: ClassVar[bool] = False
     """A promise that its torch code does the same operations at every call. A subclass must make it again."""
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.replayable = vars(cls).get("replayable", False)
+
     def to_config(self) -> dict[str, Any]:
         return {"name": registry.name_of(type(self)), **super().to_config()}
 
@@ -60,9 +64,14 @@ def components(value: object) -> Iterator[Component]:
     """Every plugin in a spec, at any depth."""
     if isinstance(value, Component):
         yield value
-    inner = vars(value).values() if isinstance(value, Spec) else value if isinstance(value, tuple) else ()
-    for item in inner:
+    held = vars(value) if isinstance(value, Spec) else value
+    for item in held.values() if isinstance(held, dict) else held if isinstance(held, tuple | list) else ():
         yield from components(item)
+
+
+def unpromised(spec: Component) -> list[Component]:
+    """The plugins in a spec that may hold torch code, and do not say that it is ``replayable``."""
+    return [each for each in components(spec) if each.kind in ("agent", "network", "model") and not each.replayable]
 
 
 def drop_stranded_options(cls: type[Spec], written: Any, config: Any) -> None:

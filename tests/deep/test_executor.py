@@ -1,28 +1,38 @@
 """Eager torch is the reference: every faster way must give its results."""
 
 import random
+import sys
+from functools import cached_property
 
 import numpy as np
 import pytest
 import torch
 from safetensors.numpy import load_file
-from torch import nn
+from torch import distributed, nn
+from torch.distributions import Beta, Categorical, Normal, TanhTransform, TransformedDistribution, kl_divergence
+from torch.nn.functional import dropout, one_hot
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.utils.checkpoint import checkpoint
 
 import rlframe
 from rlframe.deep import Adam, Executor, follow, target_of
+from rlframe.deep.executor import examining
 from runs import SMALL_PPO, SMALL_SAC
 
 DEVICE = torch.device("cuda", 0) if torch.cuda.is_available() else torch.device("cpu")
 
 
 class Learner:
-    def __init__(self, layers, eager):
+    calls_alike = False
+    """Whether every call has the same shape and flags."""
+
+    def __init__(self, layers, eager, replayable=True):
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             self.network = nn.Sequential(nn.Linear(4, 8), *layers(), nn.Linear(8, 2)).to(DEVICE)
         self.target, self.lr = target_of(self.network), torch.tensor(1e-2, device=DEVICE)
         self.optimizer = Adam(self.network.parameters(), self.lr, eps=1e-3, max_norm=0.5)
-        self.executor = Executor(self, DEVICE, seed=0, eager=eager)
+        self.executor = Executor(self, DEVICE, seed=0, eager=eager, replayable=replayable)
         self.step = self.executor.compile("update", self.update)
 
     def update(self, x, *, sync=False):
@@ -42,7 +52,8 @@ class Learner:
         rng, losses = np.random.default_rng(0), []
         for index in range(20):
             self.between(index)
-            losses.append(self.step(rng.normal(size=(5 + index % 2, 4)), sync=index % 3 == 0)["loss"])
+            phase = 0 if self.calls_alike else index
+            losses.append(self.step(rng.normal(size=(5 + phase % 2, 4)), sync=phase % 3 == 0)["loss"])
         return losses
 
     @property
@@ -68,129 +79,148 @@ def test_a_replay_equals_eager_over_many_updates(layers):
     torch.testing.assert_close(fast.target.state_dict(), eager.target.state_dict(), atol=1e-5, rtol=1e-4)
 
 
-class ReadsAValue(Learner):
+class Unrecordable(Learner):
+    """The first two calls show that it cannot be replayed."""
+
+    named = "test_executor.py:"
+
+
+class ReadsAValue(Unrecordable):
     def extra(self, x):
         return x[:, :2] * (2 if x.sum() > 0 else -1)
 
 
-class GoesThroughNumpy(Learner):
+class GoesThroughNumpy(Unrecordable):
     def extra(self, x):
         return x.new_tensor(np.sin(x.cpu().numpy()[:, :2]))
 
 
-class SelectsRows(Learner):
+class SelectsRows(Unrecordable):
     def extra(self, x):
         return x[x > 0].sum()
 
 
-class CountsItsCalls(Learner):
-    calls = 0
-
+class CountsClasses(Unrecordable):
     def extra(self, x):
-        self.calls += 1
-        return self.calls
+        return one_hot((x[:, 0] > 0).long()).sum()
 
 
-class ReadsAChangingNumber(Learner):
-    def between(self, index):
-        self.weight = index // 8
-
-    def extra(self, x):
-        return self.weight
-
-
-class ReadsADefaultThatIsLaterReplaced(Learner):
-    weight = 0
-
-    def between(self, index):
-        if index == 10:
-            self.weight = 3
-
-    def extra(self, x):
-        return self.weight
-
-
-class ReadsAChangingDict(Learner):
-    def between(self, index):
-        self.options = getattr(self, "options", {})
-        self.options["weight"] = index // 8
-
-    def extra(self, x):
-        return self.options["weight"]
-
-
-class DrawsFromNumpy(Learner):
-    def between(self, index):
-        self.rng = getattr(self, "rng", None) or np.random.default_rng(1)
-
-    def extra(self, x):
-        return self.rng.normal()
-
-
-class HasALayerThatChanges(Learner):
-    def between(self, index):
-        self.network[1].negative_slope = index // 8
-
-
-class HasALayerThatReplacesItsBuffer(Learner):
-    def between(self, index):
-        for network in (self.network, self.target):
-            network.register_buffer("offset", torch.tensor(float(index // 8), device=DEVICE))
-
-    def extra(self, x):
-        return self.network.offset
-
-
-class AddsToALiteral(Learner):
+class AddsToALiteral(Unrecordable):
     def extra(self, x):
         total = x.new_tensor(0.0)
         total += x.mean()
         return total
 
 
-class RebindsItsWeights(Learner):
-    def between(self, index):
-        if index == 10:
-            self.target[0].weight.data = 2 * self.target[0].weight.data
+class CheckpointsDropout(Unrecordable):
+    def extra(self, x):
+        return checkpoint(lambda x: dropout(self.network(x), 0.5), x, use_reentrant=False)
 
 
-class SwapsALayer(Learner):
-    def between(self, index):
-        if index == 10:
-            self.network[1] = nn.Tanh()
+class HasABackwardInNumpy(Unrecordable):
+    class Sine(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return x.sin()
 
-
-class AddsAHook(Learner):
-    def between(self, index):
-        if index == 10:
-            self.network[1].register_forward_hook(lambda layer, inputs, output: 3 * output)
-
-
-class CallsAnObjectWithState(Learner):
-    class Ramp:
-        value = 0
-
-        def __call__(self):
-            return self.value
-
-    def between(self, index):
-        self.ramp = getattr(self, "ramp", None) or self.Ramp()
-        self.ramp.value = index // 8
+        @staticmethod
+        def backward(context, gradient):
+            return gradient * gradient.new_tensor(np.cos(context.saved_tensors[0].detach().cpu().numpy()))
 
     def extra(self, x):
-        return self.ramp()
+        return self.Sine.apply(self.network(x))
 
 
-class ReadsAnAttributeThatComesLater(Learner):
+class HasItsOwnGenerator(Unrecordable):
     def between(self, index):
-        if index == 10:
-            self.weight = 3
+        self.generator = getattr(self, "generator", None) or torch.Generator(DEVICE).manual_seed(1)
 
     def extra(self, x):
-        return getattr(self, "weight", 0)
+        return torch.rand(2, generator=self.generator, device=DEVICE)
 
 
-class DrawsFromTheGlobalGenerator(Learner):
+class SeedsTorch(Unrecordable):
+    def extra(self, x):
+        torch.manual_seed(3)
+        return torch.rand_like(x[:, :2])
+
+
+class UsesComplexNumbers(Unrecordable):
+    def extra(self, x):
+        return torch.fft.fft(x).conj().imag[:, :2]
+
+
+class ReadsANumberThatAlwaysChanges(Unrecordable):
+    def between(self, index):
+        self.weight = index
+
+    def extra(self, x):
+        return self.weight
+
+
+class CountsItsCalls(Unrecordable):
+    named, calls = "it changes CountsItsCalls.calls", 0
+
+    def extra(self, x):
+        self.calls += 1
+        return self.calls // 15
+
+
+class CountsInItsClass(Unrecordable):
+    named = "it changes CountsInItsClass.calls"
+
+    def between(self, index):
+        if not index:
+            CountsInItsClass.calls = 0
+
+    def extra(self, x):
+        CountsInItsClass.calls += 1
+        return self.calls // 15
+
+
+class CountsInAClosure(Unrecordable):
+    named = "it changes calls"
+
+    def between(self, index):
+        calls = 0
+
+        def extra(x):
+            nonlocal calls
+            calls += 1
+            return calls // 15
+
+        self.extra = self.extra if index else extra
+
+
+COUNTED = []
+
+
+class CountsInAGlobal(Unrecordable):
+    named = "it changes COUNTED"
+
+    def between(self, index):
+        if not index:
+            COUNTED.clear()
+
+    def extra(self, x):
+        COUNTED.append(None)
+        return len(COUNTED) // 15
+
+
+class SeldomDrawsFromNumpy(Unrecordable):
+    named = "it changes SeldomDrawsFromNumpy.rng"
+
+    def between(self, index):
+        self.rng = getattr(self, "rng", None) or np.random.default_rng(1)
+
+    def extra(self, x):
+        return float(self.rng.random() < 0.1)
+
+
+class DrawsFromTheGlobalGenerator(Unrecordable):
+    named = "global generator"
+
     def between(self, index):
         random.seed(index)
 
@@ -198,12 +228,313 @@ class DrawsFromTheGlobalGenerator(Learner):
         return random.random()
 
 
-@pytest.mark.parametrize("kind", Learner.__subclasses__())
-def test_what_a_recording_would_freeze_runs_eagerly(kind, caplog):
-    fast, eager = kind(lambda: [nn.LeakyReLU()], eager=False), kind(lambda: [nn.LeakyReLU()], eager=True)
-    assert fast.losses() == pytest.approx(eager.losses(), rel=1e-4)
-    assert "replay" not in fast.choices
+class Replayable(Learner):
+    """It replays, though it may have to be recorded again."""
+
+
+class PenalisesItsLinearLayers(Replayable):
+    def extra(self, x):
+        return sum(layer.weight.square().sum() for layer in self.network.modules() if type(layer) is nn.Linear)
+
+
+class RebindsItsTarget(Replayable):
+    def between(self, index):
+        if index == 11:
+            self.target[0].weight.data = 2 * self.target[0].weight.data
+
+
+class RebindsItsWeights(Replayable):
+    def between(self, index):
+        if index == 11:
+            vector_to_parameters(2 * parameters_to_vector(self.network.parameters()), self.network.parameters())
+
+
+class RebindsWhatItReadsThroughData(Replayable):
+    def between(self, index):
+        self.offset = getattr(self, "offset", nn.Parameter(torch.zeros(2, device=DEVICE)))
+        if index == 11:
+            self.offset.data = torch.ones(2, device=DEVICE)
+
+    def extra(self, x):
+        return self.offset.data
+
+
+class FreezesALayerForAWhile(Replayable):
+    def between(self, index):
+        self.network[0].requires_grad_(not 5 <= index < 13)
+
+
+class FillsACache(Replayable):
+    @cached_property
+    def offset(self):
+        return torch.arange(2.0, device=DEVICE)
+
+    def extra(self, x):
+        return self.offset
+
+
+class SwitchesModes(Replayable):
+    layers = staticmethod(lambda: [nn.LayerNorm(8), nn.Dropout(0.2), nn.BatchNorm1d(8)])
+
+    def extra(self, x):
+        self.network.eval()
+        output = self.network(x)
+        self.network.train()
+        return output / 2
+
+
+class FreezesInsideTheUpdate(Replayable):
+    def extra(self, x):
+        for weight in self.network.parameters():
+            weight.requires_grad = False
+        output = self.network(x)
+        self.network.requires_grad_(True)
+        return output / 2
+
+
+class Recurrent(nn.Module):
+    def __init__(self, cell):
+        super().__init__()
+        self.cell = cell(4, 4, num_layers=2, batch_first=True)
+
+    def forward(self, x):
+        return self.cell(x.unflatten(1, (2, 4)))[0].flatten(1)
+
+
+class HasAGRU(Replayable):
+    layers = staticmethod(lambda: [Recurrent(nn.GRU)])
+
+
+class HasAnLSTM(Replayable):
+    layers = staticmethod(lambda: [Recurrent(nn.LSTM)])
+
+
+class MakesOneHots(Replayable):
+    def extra(self, x):
+        return one_hot(x[:, :2].argmax(1), 2)
+
+
+class UsesDistributions(Replayable):
+    def extra(self, x):
+        output = self.network(x)
+        normal, choice = Normal(output, output.exp()), Categorical(logits=output)
+        beta, squashed = Beta(*output.exp().add(1).T), TransformedDistribution(normal, TanhTransform(cache_size=1))
+        spread = normal.log_prob(normal.sample()) + squashed.log_prob(squashed.rsample())
+        each = choice.log_prob(choice.sample()) + choice.entropy() + beta.log_prob(beta.rsample())
+        return (spread + each[:, None] + kl_divergence(normal, Normal(0.0, 1.0))) / 10
+
+
+class Drifting(Learner):
+    """It changes unseen, after some calls were replayed."""
+
+    named = "the result 'loss' differs"
+
+
+class ReadsAChangingNumber(Drifting):
+    def between(self, index):
+        self.weight = index // 10
+
+    def extra(self, x):
+        return self.weight
+
+
+class ReadsAChangingClassAttribute(Drifting):
+    def between(self, index):
+        type(self).weight = index // 10
+
+    def extra(self, x):
+        return self.weight
+
+
+class ReadsAChangingClosure(Drifting):
+    def between(self, index):
+        self.extra = lambda x: index // 10
+
+
+class HasALayerThatChanges(Drifting):
+    def between(self, index):
+        self.network[1].negative_slope = index // 10
+
+
+class HasALayerThatReplacesItsBuffer(Drifting):
+    def between(self, index):
+        if index % 10 == 0:
+            for network in (self.network, self.target):
+                network.register_buffer("offset", torch.tensor(float(index), device=DEVICE))
+
+    def extra(self, x):
+        return self.network.offset
+
+
+class SwapsALayer(Drifting):
+    def between(self, index):
+        if index == 10:
+            self.network[1] = nn.Tanh()
+
+
+class AddsAHook(Drifting):
+    def between(self, index):
+        if index == 10:
+            self.network[1].register_forward_hook(lambda layer, inputs, output: 3 * output)
+
+
+class BeginsToDecayItsWeights(Drifting):
+    named = "BeginsToDecayItsWeights.network.2.weight differs"
+
+    def between(self, index):
+        self.late = index >= 10
+
+    def update(self, x, **flags):
+        metrics = super().update(x, **flags)
+        if self.late:
+            self.network[2].weight.data.mul_(0.9)
+        return metrics
+
+
+class BeginsToWriteElsewhere(Drifting):
+    named = "it now changes BeginsToWriteElsewhere.total"
+
+    def between(self, index):
+        self.late, self.total = index >= 10, getattr(self, "total", torch.zeros((), device=DEVICE))
+
+    def extra(self, x):
+        if self.late:
+            self.total.data.add_(1)
+        return 0
+
+
+def twins(kind, **options):
+    """One that may replay, and the losses and final weights of its eager twin."""
+    layers = getattr(kind, "layers", lambda: [nn.LeakyReLU()])
+    eager = kind(layers, eager=True)
+    return kind(layers, eager=False, **options), outcome(eager)
+
+
+def outcome(learner):
+    losses = learner.losses()
+    weights = parameters_to_vector([*learner.network.parameters(), *learner.target.parameters()])
+    return losses + weights.tolist()
+
+
+def close(numbers):
+    return pytest.approx(numbers, rel=1e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", [kind for family in Learner.__subclasses__() for kind in family.__subclasses__()])
+def test_without_a_promise_anything_is_right(kind, caplog):
+    learner, wanted = twins(kind, replayable=False)
+    assert outcome(learner) == wanted
+    assert not learner.executor.choices
+    assert len(caplog.messages) == 1
+
+
+@pytest.mark.parametrize("kind", Unrecordable.__subclasses__())
+def test_what_cannot_be_recorded_runs_eagerly_and_says_where(kind, caplog):
+    learner, wanted = twins(kind)
+    assert outcome(learner) == close(wanted)
+    assert "replay" not in learner.choices
     assert f"{kind.__name__}.update runs eagerly" in caplog.text
+    assert all(kind.named in message for message in caplog.messages)
+
+
+@pytest.mark.parametrize("kind", Replayable.__subclasses__())
+def test_everyday_code_replays(kind, caplog):
+    learner, wanted = twins(kind)
+    assert outcome(learner) == close(wanted)
+    assert learner.choices == {"replay"}
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("kind", Drifting.__subclasses__())
+def test_a_promise_that_is_broken_later_stops_at_the_next_audit(kind):
+    learner, _ = twins(kind)
+    learner.calls_alike = True
+    with pytest.raises(rlframe.RunError, match=f"at call 16: {kind.named}.* after call 8 may be wrong"):
+        learner.losses()
+
+
+@pytest.mark.parametrize("kind", Drifting.__subclasses__())
+def test_the_same_change_by_outside_code_just_takes_effect(kind, caplog):
+    learner, wanted = twins(kind)
+    between = learner.between
+
+    def hook(index):
+        with learner.executor.lent():
+            between(index)
+
+    learner.between = hook
+    assert outcome(learner) == close(wanted)
+    assert learner.choices == {"replay"}
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("kind", Drifting.__subclasses__())
+def test_an_examination_audits_every_call_and_reports(kind, caplog):
+    with examining() as findings:
+        learner, wanted = twins(kind, replayable=False)
+    assert outcome(learner) == close(wanted)
+    assert all(finding.mismatch and finding.reason == finding.mismatch for finding in findings)
+    assert {(finding.owner, finding.function) for finding in findings} == {(kind.__name__, "update")}
+    assert not caplog.messages
+
+
+def test_what_is_recorded_anew_at_every_call_turns_eager(caplog):
+    class Rebinds(Learner):
+        def between(self, index):
+            self.target[0].weight.data = self.target[0].weight.data + 0.01
+
+    learner, _ = twins(Rebinds)
+    learner.calls_alike = True
+    learner.losses()
+    assert "keeps changing" in caplog.text
+    assert "replay" not in learner.choices
+
+
+def test_a_distribution_still_validates_in_a_replay():
+    executor = Executor(object(), torch.device("cpu"), seed=0, replayable=True)
+    entropy = executor.compile("entropy", lambda scale: Normal(0 * scale, scale).entropy())
+    for _ in range(2):
+        entropy(np.ones(2))
+    with pytest.raises(RuntimeError, match=r"invalid argument or value \(.*test_executor.py:"):
+        entropy(-np.ones(2))
+
+
+def test_an_all_reduce_is_never_dropped(tmp_path, monkeypatch, caplog):
+    def averaged(x):
+        distributed.all_reduce(total := x.clone())
+        return total
+
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    distributed.init_process_group("gloo", store=distributed.FileStore(str(tmp_path / "store")), rank=0, world_size=1)
+    try:
+        reduce = Executor(object(), torch.device("cpu"), seed=0, replayable=True).compile("reduce", averaged)
+        assert reduce(np.ones(2)).tolist() == [1, 1]
+    finally:
+        distributed.destroy_process_group()
+    assert "c10d::allreduce_ is not an operation that the executor knows" in caplog.text
+    with pytest.raises(ValueError, match="process group"):  # So the second call reaches it too.
+        reduce(np.ones(2))
+
+
+@pytest.mark.skipif(DEVICE.type == "cuda", reason="a GPU has no lowering")
+def test_an_error_while_lowering_means_eager(monkeypatch, caplog):
+    monkeypatch.setattr("rlframe.deep.executor.tape.lower", lambda *_: 1 / 0)
+    learner, wanted = twins(Learner)
+    assert outcome(learner) == wanted
+    assert "ZeroDivisionError" in caplog.text
+
+
+def test_a_function_first_called_under_inference_mode_works_outside_it():
+    learner, wanted = twins(Learner)
+    step, first = learner.step, iter([True] * 4)
+
+    def call(*arrays, **flags):
+        with torch.inference_mode(next(first, False)):
+            return step(*arrays, **flags)
+
+    learner.step = call
+    assert outcome(learner) == close(wanted)
+    assert learner.choices == {"replay"}
 
 
 def test_ever_new_shapes_do_not_pile_up_recordings():
@@ -214,7 +545,7 @@ def test_ever_new_shapes_do_not_pile_up_recordings():
 
 
 def test_results_are_copies():
-    double = Executor(object(), DEVICE, seed=0).compile("double", lambda x: 2 * x)
+    double = Executor(object(), DEVICE, seed=0, replayable=True).compile("double", lambda x: 2 * x)
     first, second = double(np.ones(2)), double(np.zeros(2))
     assert (first.tolist(), second.tolist()) == ([2, 2], [0, 0])
 

@@ -13,7 +13,7 @@ from rlframe.deep.executor.rewrites import simplified
 
 def assert_replays(function, *arrays):
     """On other values than were recorded, so that a kernel which does nothing fails."""
-    executor = Executor(object(), torch.device("cpu"), seed=0)
+    executor = Executor(object(), torch.device("cpu"), seed=0, replayable=True)
     fast = executor.compile("f", function)
     fast(*map(np.ones_like, arrays))
     assert set(executor.choices["f"].values()) == {"replay"}
@@ -155,7 +155,10 @@ def test_a_convolution_and_its_gradients(layout, options, images, channels):
 @pytest.mark.parametrize(("amd", "choice"), [(False, "its tensors are large"), (True, "replay")])
 def test_a_large_convolution_is_replayed_only_where_mkl_is_slow(monkeypatch, amd, choice):
     monkeypatch.setattr("rlframe.deep.executor.executor.mkl_is_slow", lambda: amd)
-    executor, arrays = Executor(object(), torch.device("cpu"), seed=0), normal((9, 2, 32, 32), (32, 2, 1, 1))
+    executor, arrays = (
+        Executor(object(), torch.device("cpu"), seed=0, replayable=True),
+        normal((9, 2, 32, 32), (32, 2, 1, 1)),
+    )
     fast = executor.compile("f", conv2d)
     fast(*map(np.ones_like, arrays))
     np.testing.assert_allclose(fast(*arrays), conv2d(*map(torch.tensor, arrays)), atol=1e-5)
@@ -188,8 +191,11 @@ def test_gather_and_its_gradient(dim, picks):
 
 @pytest.mark.parametrize("index", [-1, 3])
 def test_an_index_out_of_bounds_is_an_error_in_a_replay_too(index):
-    fast = Executor(object(), torch.device("cpu"), seed=0).compile("f", lambda x, index: x.gather(1, index))
-    fast(np.ones((1, 3)), np.array([[0]]))
+    fast = Executor(object(), torch.device("cpu"), seed=0, replayable=True).compile(
+        "f", lambda x, index: x.gather(1, index)
+    )
+    for _ in range(2):  # These are audited, and the next is not.
+        fast(np.ones((1, 3)), np.array([[0]]))
     with pytest.raises(IndexError):
         fast(np.ones((1, 3)), np.array([[index]]))
 

@@ -16,7 +16,8 @@ class CudaGraph:
         self.graph, self.drawing = torch.cuda.CUDAGraph(), Drawing(generator)
         state = generator.get_state()
         gc.collect()  # An old graph that is freed during a capture spoils it.
-        with self.drawing, torch.cuda.graph(self.graph):
+        stream = torch.cuda.Stream(generator.device)  # torch's default lies on the device that captured first.
+        with self.drawing, torch.cuda.graph(self.graph, stream=stream):
             self.result = function()
         generator.set_state(state)
 

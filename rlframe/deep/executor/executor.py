@@ -1,26 +1,35 @@
 """Decides, for each function and shape of input, between replaying and running eagerly."""
 
 import logging
-from collections.abc import Callable
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
-from rlframe.deep.executor.cuda_graph import CudaGraph
-from rlframe.deep.executor.guards import Guards
+from rlframe.deep import torch_internals
 from rlframe.deep.executor.products import mkl_is_slow
 from rlframe.deep.executor.randomness import Drawing
-from rlframe.deep.executor.recording import Operation, Recording, tensors
-from rlframe.deep.executor.tape import Tape
+from rlframe.deep.executor.recording import Operation
+from rlframe.deep.executor.replay import Replay, Trial, as_tensor, reader
+from rlframe.deep.executor.snapshot import Snapshot
+from rlframe.deep.executor.trees import map_tensors
+from rlframe.errors import RunError
 from rlframe.interfaces.records import Array
 from rlframe.interfaces.state import State
+from rlframe.wiring.component import Component, unpromised
 
+AUDIT_INTERVAL = 2039
+"""Audits come at calls 1, 2, 4, ... until they are this far apart. A prime falls on every phase of a shorter cycle."""
 MAX_RECORDINGS = 8
 """Of one function. Further shapes run eagerly, so memory does not grow with the run."""
+SHORT_LIFE = 64
+"""A recording that serves fewer calls has cost more than it saved."""
 MAX_CPU_ELEMENTS = 2**24
 """With a larger temporary, overhead no longer matters and a recording would only take memory."""
 MAX_CPU_CONVOLUTION = 2**18
@@ -28,17 +37,57 @@ MAX_CPU_CONVOLUTION = 2**18
 
 Not so where MKL is slow, since only a replay hands the products to another library."""
 
+_LARGE = "its tensors are large"
+
+Signature = tuple[Any, ...]
 log = logging.getLogger("rlframe")
 
 
-class Executor:
-    """Its choices follow from the functions and their inputs, never from a timing, and are part of its state."""
+@dataclass
+class Finding:
+    """What became of one function, for one shape of input, under ``examining``."""
 
-    def __init__(self, owner: object, device: torch.device, seed: int, *, eager: bool = False) -> None:
-        self.owner, self.device, self.eager = owner, device, eager
+    owner: str
+    function: str
+    calls: int = 0
+    """Until it turned eager, if it did."""
+    reason: str = ""
+    """Why it runs eagerly; empty while it replays."""
+    mismatch: str = ""
+    """The same, if the reason is that a replay would have differed from the eager call."""
+
+
+_findings: ContextVar[list[Finding] | None] = ContextVar("findings", default=None)
+
+
+@contextmanager
+def examining() -> Iterator[list[Finding]]:
+    """Executors that are made in the block need no promise, audit every call, and report here in place of the log."""
+    findings: list[Finding] = []
+    token = _findings.set(findings)
+    try:
+        yield findings
+    finally:
+        _findings.reset(token)
+
+
+class Executor:
+    """Its choices follow from the functions and their inputs, never from a timing, and are part of its state.
+
+    It replays if every agent, network and model in ``owner.spec`` is ``replayable``. For an owner without
+    a spec, the argument of that name makes the promise.
+    """
+
+    def __init__(
+        self, owner: object, device: torch.device, seed: int, *, eager: bool = False, replayable: bool = False
+    ) -> None:
+        self.owner, self.device, self.eager, self.replayable = owner, device, eager, replayable
         self.generator = torch.Generator(device).manual_seed(seed)
         self.choices: dict[str, dict[str, str]] = {}
         """For each function and signature, "replay", or the reason for running eagerly."""
+        self.findings = _findings.get()
+        self._functions: list[_Compiled] = []
+        self._snapshot: Snapshot | None = None
 
     def compile(self, name: str, function: Callable[..., Any], *, eager: bool = False) -> Callable[..., Any]:
         """Turn a function of tensors into a fast function of NumPy arrays.
@@ -48,7 +97,20 @@ class Executor:
         returns a tensor or a dict of tensors, which come back as arrays, or floats for scalars.
         ``eager`` is for a function whose shapes seldom repeat, which is not worth recording.
         """
-        return _Compiled(self, name, function, eager)
+        self._functions.append(_Compiled(self, name, function, eager))
+        self._snapshot = None
+        return self._functions[-1]
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """Around outside code that has the owner. What that changes takes effect at the next call."""
+        snapshot = self.snapshot()
+        try:
+            yield
+        finally:
+            if snapshot.changed():
+                for executor in {self, *(held for _, held in snapshot.found if isinstance(held, Executor))}:
+                    executor._suspect()
 
     def state_dict(self) -> State:
         return {
@@ -61,30 +123,47 @@ class Executor:
         if state["device"] == self.device.type:  # Another kind of device has another kind of generator.
             self.generator.set_state(torch.tensor(state["generator"]))
             self.choices = {name: dict(chosen) for name, chosen in state["choices"].items()}
+        self._suspect()
 
+    def _suspect(self) -> None:
+        for function in self._functions:
+            for replay in function.replays.values():
+                replay.suspect, replay.next_audit = True, 0
 
-class _Replay:
-    def __init__(self, inputs: list[Tensor | None], run: Tape | CudaGraph, guards: Guards) -> None:
-        self.run, self.guards = run, guards
-        on_cpu = isinstance(run, Tape)
-        self.fillers = [
-            (position, partial(tensor.numpy().__setitem__, ...) if on_cpu else partial(_upload, tensor))
-            for position, tensor in enumerate(inputs)
-            if tensor is not None
-        ]
-        self.read = _reader(run.result)
+    @cached_property
+    def may_replay(self) -> bool:
+        if self.eager:
+            return False
+        if torch_internals.MISSING:
+            reason = f"torch {torch.__version__} lacks {', '.join(torch_internals.MISSING)}"
+        elif self.replayable or self.findings is not None or not (names := _unpromised(self.owner)):
+            return True
+        else:
+            reason = f"to replay it, add `replayable = True` to {' and '.join(names)}; `rlframe check` tests that"
+        self.warn(type(self.owner).__name__, reason)
+        return False
 
-    def __call__(self, arrays: tuple[Array | None, ...]) -> Any:
-        for position, fill in self.fillers:
-            fill(arrays[position])
-        self.run()
-        return self.read()
+    def warn(self, what: str, reason: str) -> None:
+        """A saved policy is silent, since its run has said the same."""
+        if self.findings is None and getattr(getattr(self.owner, "context", None), "learning", True):
+            log.warning("%s runs eagerly, which is right but slower: %s", what, reason)
+
+    def snapshot(self) -> Snapshot:
+        if self._snapshot is None:
+            functions = {function.name: function.__wrapped__ for function in self._functions}
+            self._snapshot = Snapshot({type(self.owner).__name__: self.owner} | functions, (Executor, _Compiled))
+        else:
+            self._snapshot.take()
+        return self._snapshot
 
 
 class _Compiled:
     def __init__(self, executor: Executor, name: str, function: Callable[..., Any], eager: bool) -> None:
         self.executor, self.name, self.__wrapped__, self.eager = executor, name, function, eager
-        self.replays: dict[tuple[Any, ...], _Replay] = {}
+        self.replays: dict[Signature, Replay] = {}
+        self._findings: dict[Signature, Finding] = {}
+        self._settling: set[Signature] = set()
+        self._short_lives: Counter[Signature] = Counter()
 
     def __call__(self, *arrays: Array | None, **flags: Any) -> Any:
         signature = (
@@ -92,86 +171,118 @@ class _Compiled:
             *flags.items(),
         )
         if replay := self.replays.get(signature):
-            if not (name := replay.guards.changed()):
-                return replay(arrays)
-            self._choose_eager(signature, f"it reads {name}, which changed")
+            replay.calls += 1
+            replay.fill(arrays)
+            if replay.calls < replay.next_audit and not replay.is_stale():
+                replay.run()
+                return replay.read()
         executor = self.executor
-        inputs = [None if array is None else _tensor(array, executor.device) for array in arrays]
-        call = partial(self._detached, inputs, flags)
-        if not (executor.eager or self.eager):
-            choices = executor.choices.setdefault(self.name, {})
-            if choices.get(str(signature), "replay" if len(choices) < MAX_RECORDINGS else None) == "replay":
-                return self._record(signature, call, inputs, arrays)
-        with Drawing(executor.generator):
-            return _reader(call())()
+        with torch.inference_mode(False):  # The caller's mode must not get into tensors that outlive the call.
+            inputs = replay.inputs if replay else [x if x is None else as_tensor(x, executor.device) for x in arrays]
+            call = partial(self._detached, inputs, flags)
+            if not self.eager and executor.may_replay:
+                choices = executor.choices.setdefault(self.name, {})
+                if choices.get(str(signature), "replay" if len(choices) < MAX_RECORDINGS else None) == "replay":
+                    return self._audit(signature, replay, call, inputs)
+            with Drawing(executor.generator):
+                return reader(call())()
 
     def _detached(self, inputs: list[Tensor | None], flags: dict[str, Any]) -> Any:
-        """A result that kept its autograd graph would tie the next call to this one's CUDA stream."""
-        return tree_map_only(Tensor, Tensor.detach, self.__wrapped__(*inputs, **flags))
+        """An input or result that kept its autograd graph would tie the next call to this one."""
+        return map_tensors(Tensor.detach, self.__wrapped__(*map_tensors(Tensor.detach, inputs), **flags))
 
-    def _record(
-        self,
-        signature: tuple[Any, ...],
-        call: Callable[[], Any],
-        inputs: list[Tensor | None],
-        arrays: tuple[Array | None, ...],
+    def _audit(
+        self, signature: Signature, replay: Replay | None, call: Callable[[], Any], inputs: list[Tensor | None]
     ) -> Any:
-        executor, recording, guards = self.executor, Recording(), Guards()
-        stream = executor.generator.get_state()
-        with Drawing(executor.generator), guards.watching(executor.owner):
-            result = recording.call(call)
-        if obstacle := recording.obstacle or guards.obstacle:
-            self._choose_eager(signature, obstacle)
-            return _reader(result)()
-        created = [tensor for operation in recording.operations for tensor in operation.creates()]
-        on_gpu = executor.device.type == "cuda"
-        if on_gpu and any(tensor.is_cpu and tensor.numel() > 0 for tensor in created):
-            self._choose_eager(signature, "it makes tensors on the CPU")
-            return _reader(result)()
-        if not on_gpu and any(map(_is_large, recording.operations)):
-            executor.choices[self.name][str(signature)] = "its tensors are large"
-            return _reader(result)()
-        # The first call is replayed like any other. Kernels differ in rounding, and a resumed run
-        # records at another step than an unbroken one.
-        recording.undo()
-        executor.generator.set_state(stream)
-        run = CudaGraph(call, executor.generator) if on_gpu else Tape(recording.operations, result, executor.generator)
-        executor.choices[self.name][str(signature)] = "replay"
-        self.replays[signature] = _Replay(inputs, run, guards)
-        return self.replays[signature](arrays)
+        """Make the call both ways. The replay's outcome is kept, so it does not matter which calls are audited."""
+        executor, finding = self.executor, self._finding(signature)
+        finding.calls += 1
+        if replay and replay.is_stale():
+            replay.suspect = True
+        if replay and not replay.suspect and replay.calls > replay.audited + 1:
+            if mismatch := replay.recheck(call, executor.snapshot()):
+                raise RunError(
+                    f"{finding.owner}.{self.name} is marked replayable, but its replay differs from an eager call at "
+                    f"call {replay.calls:,}: {mismatch}. The calls after call {replay.audited:,} may be wrong. Keep "
+                    "what changes in a tensor or a flag, or remove `replayable = True`, or set executor=eager"
+                )
+        else:  # Every replay so far was audited, or outside code has just made a change: nothing is wrong yet.
+            trial = Trial(call, executor.generator, executor.snapshot())
+            replay, reason = self._renew(signature, replay, trial, inputs)
+            if not replay:
+                return self._choose_eager(signature, reason, trial)
+        replay.suspect, replay.audited = False, replay.calls
+        replay.next_audit = replay.calls + (min(replay.calls, AUDIT_INTERVAL) if executor.findings is None else 1)
+        return replay.read()
 
-    def _choose_eager(self, signature: tuple[Any, ...], reason: str) -> None:
-        choices = self.executor.choices[self.name]
-        if reason not in choices.values():
-            owner = type(self.executor.owner).__name__
-            log.warning("%s.%s runs eagerly, which is right but slower: %s", owner, self.name, reason)
-        choices[str(signature)] = reason
+    def _renew(
+        self, signature: Signature, replay: Replay | None, trial: Trial, inputs: list[Tensor | None]
+    ) -> tuple[Replay | None, str]:
+        """The replay that repeats the trial, after it has done so; or else the reason why there is none."""
+        recording, finding = trial.recording, self._finding(signature)
+        if reason := recording.obstacle or _not_worth(recording.operations, self.executor.device):
+            return None, reason
+        # A first call may change Python state once, as by filling a cache. Then its recording serves only itself.
+        settles = (replay is None or replay.suspect) and signature not in self._settling
+        if trial.changed and not settles:
+            finding.mismatch = f"it changes {trial.changed}"
+        elif replay and (difference := trial.differs_from(replay)):
+            self._short_lives[signature] = self._short_lives[signature] + 1 if replay.calls < SHORT_LIFE else 0
+            if not replay.suspect:
+                finding.mismatch = difference
+            elif self._short_lives[signature] >= MAX_RECORDINGS:
+                return None, f"what it uses keeps changing: {difference}"
+            replay = None
+        if finding.mismatch:
+            return None, finding.mismatch
+        try:
+            replay = replay or Replay(inputs, trial)
+            finding.mismatch = replay.verify(trial) or ""
+        except Exception as error:  # Eager torch has just made the same call without one.
+            return None, f"the executor cannot repeat it ({type(error).__name__}: {error!s:.200})"
+        if finding.mismatch:
+            return None, finding.mismatch
+        self.executor.choices[self.name][str(signature)] = "replay"
+        self.replays[signature] = replay
+        self._settling.discard(signature)
+        if trial.changed:
+            self._settling.add(signature)
+            del self.replays[signature]
+        return replay, ""
+
+    def _choose_eager(self, signature: Signature, reason: str, trial: Trial) -> Any:
+        choices, finding = self.executor.choices[self.name], self._finding(signature)
+        if reason not in (_LARGE, *choices.values()):
+            self.executor.warn(f"{finding.owner}.{self.name}", reason)
+        choices[str(signature)] = finding.reason = reason
         self.replays.pop(signature, None)
+        return trial.keep()
+
+    def _finding(self, signature: Signature) -> Finding:
+        if signature not in self._findings:
+            self._findings[signature] = Finding(type(self.executor.owner).__name__, self.name)
+            if self.executor.findings is not None:
+                self.executor.findings.append(self._findings[signature])
+        return self._findings[signature]
 
 
-def _is_large(operation: Operation) -> bool:
-    limit = MAX_CPU_CONVOLUTION if operation.name == "convolution" and not mkl_is_slow() else MAX_CPU_ELEMENTS
-    return any(tensor.numel() > limit for tensor in operation.creates())
+def _unpromised(owner: object) -> list[str]:
+    """The classes that have yet to make the promise."""
+    spec, package = getattr(owner, "spec", None), type(owner).__module__.partition(".")[0]
+    # A spec speaks for its own package's code, and not for another's subclass that was handed it.
+    if not isinstance(spec, Component) or (
+        spec.replayable and all(cls.__module__.partition(".")[0] != package for cls in type(spec).__mro__)
+    ):
+        return [f"a spec of its own, held as {type(owner).__name__}.spec"]
+    return list(dict.fromkeys(f"the spec {type(plugin).__name__}" for plugin in unpromised(spec)))
 
 
-def _tensor(array: Array, device: torch.device) -> Tensor:
-    like = torch.from_numpy(np.empty(0, np.float32 if array.dtype.kind == "f" else array.dtype))
-    tensor = like.new_empty(array.shape)  # torch's own memory is aligned for SIMD.
-    tensor.numpy()[...] = array
-    return tensor.to(device)
-
-
-def _upload(tensor: Tensor, array: Array) -> None:
-    tensor.copy_(torch.from_numpy(np.ascontiguousarray(array)).view(tensor.shape), non_blocking=True)
-
-
-def _reader(result: Tensor | dict[str, Tensor] | None) -> Callable[[], Any]:
-    """A function that copies the current values of a result out of its tensors."""
-    if isinstance(result, Tensor):
-        if not result.is_cpu:
-            return result.item if result.ndim == 0 else lambda: result.cpu().numpy()
-        return result.numpy().item if result.ndim == 0 else result.numpy().copy
-    readers = {
-        name: _reader(value) if tensors(value) else partial(float, value) for name, value in (result or {}).items()
-    }
-    return lambda: {name: read() for name, read in readers.items()}
+def _not_worth(operations: list[Operation], device: torch.device) -> str | None:
+    for operation in operations:
+        limit = MAX_CPU_CONVOLUTION if operation.name == "convolution" and not mkl_is_slow() else MAX_CPU_ELEMENTS
+        for tensor in operation.creates():
+            if device.type == "cuda" and tensor.is_cpu and tensor.numel() > 0:
+                return "it makes tensors on the CPU"
+            if device.type != "cuda" and tensor.numel() > limit:
+                return _LARGE
+    return None

@@ -1,36 +1,31 @@
 """The list of torch operations that one call performs."""
 
+import inspect
+import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tag, Tensor
+from torch import Tag, Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-_LEAVES_TORCH = {
-    "numpy",
-    "tolist",
-    "item",
-    "__array__",
-    "__dlpack__",
-    "__bool__",
-    "__float__",
-    "__int__",
-    "__index__",
-}
+from rlframe.deep.executor.snapshot import is_users
+from rlframe.deep.executor.trees import map_tensors
+from rlframe.deep.executor.trees import tensors as tensors
+from rlframe.deep.torch_internals import ASSERT, DispatchMode, is_zero_tensor, schema
+
+_LEAVES_TORCH = {"numpy", "tolist", "__array__", "__dlpack__", "backward", "set_", "apply_", "map_", "map2_"}
+_READS_UNSEEN = {"_pack_padded_sequence", "_pad_packed_sequence", "linalg_matrix_rank"}
+_MAKES_FROM_DATA = {"tensor", "as_tensor", "asarray", "new_tensor", "new"}
+_RESIZES = {"resize_", "resize_as_", "set_"}
 _IGNORES_VALUES = {"ones_like", "zeros_like", "full_like", "empty_like", "rand_like", "randn_like"}
 
 
 def storage(tensor: Tensor) -> int:
     """Identifies a tensor's memory. A recording keeps its tensors alive, so no address is used twice."""
     return tensor.untyped_storage().data_ptr()
-
-
-def tensors(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
 
 
 def layout(tensor: Tensor) -> tuple[Any, ...]:
@@ -41,6 +36,11 @@ def moved(tensor: Tensor, memory: torch.UntypedStorage, start: int = 0) -> Tenso
     """The same view of other memory, in which the tensor's own begins at byte ``start``."""
     offset = start // tensor.itemsize + tensor.storage_offset()
     return tensor.new_empty(0).set_(memory, offset, tensor.shape, tensor.stride())
+
+
+def whole(tensor: Tensor) -> Tensor:
+    """All the memory that it is a view of, as a vector."""
+    return torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(tensor.untyped_storage())
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Operation:
 
     def given(self) -> Iterator[tuple[Any, Any]]:
         """Each argument that was passed, with its declaration."""
-        for position, declared in enumerate(self.function._schema.arguments):
+        for position, declared in enumerate(schema(self.function).arguments):
             if position < len(self.args):
                 yield declared, self.args[position]
             elif declared.name in self.kwargs:
@@ -77,10 +77,14 @@ class Operation:
 
     def changes(self) -> list[Tensor]:
         """The inputs that it writes to."""
-        if "batch_norm" in self.name and "backward" not in self.name:
-            return tensors(self.args[3:5])  # Its schema does not admit to updating the running statistics.
+        # The schemas of batch normalisation do not admit to updating the running statistics.
+        unlisted = ("running_mean", "running_var") if "backward" not in self.name else ()
         return tensors(
-            [value for declared, value in self.given() if declared.alias_info and declared.alias_info.is_write]
+            [
+                value
+                for declared, value in self.given()
+                if declared.name in unlisted or (declared.alias_info and declared.alias_info.is_write)
+            ]
         )
 
     def creates(self) -> list[Tensor]:
@@ -88,7 +92,7 @@ class Operation:
         return [tensor for tensor in tensors(self.result) if storage(tensor) not in known]
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Operation":
-        return Operation(self.function, *tree_map_only(Tensor, change, (self.args, self.kwargs, self.result)))
+        return Operation(self.function, *map_tensors(change, (self.args, self.kwargs, self.result)))
 
 
 def lifetimes(operations: list[Operation], result: Any) -> tuple[set[int], dict[int, int]]:
@@ -102,61 +106,123 @@ def lifetimes(operations: list[Operation], result: Any) -> tuple[set[int], dict[
     return temporary, last_use | dict.fromkeys(map(storage, tensors(result)), len(operations))
 
 
-class Recording(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+class Recording(DispatchMode):
+    def __init__(self, generator: torch.Generator = torch.default_generator) -> None:
+        super().__init__()
         self.operations: list[Operation] = []
         self.obstacle: str | None = None
         """Why repeating the operations would not be the same as calling the function again."""
-        self._created: set[int] = set()
-        self._literals: dict[int, Tensor] = {}
-        self._before: dict[int, tuple[torch.UntypedStorage, torch.UntypedStorage]] = {}
+        self.trace: list[tuple[Any, str]] = []
+        """Each operation and then the result, in a form that two calls can be compared by, and the user's line."""
+        self.outside: dict[int, Tensor] = {}
+        """The tensors that it used and did not make, such as parameters."""
+        self.changed: dict[int, tuple[Tensor, Tensor]] = {}
+        """The whole memory of those that it wrote to, and what that held before."""
+        self.literals: dict[int, tuple[Tensor, str]] = {}
+        """The tensors that it made from Python data, and the user's lines."""
+        self.inside = ""
+        """The torch function that is running."""
+        self._generator = generator
+        self._made: dict[int, Any] = {}
+        self._views: dict[int, Tensor] = {}
+        self._validity: Tensor | None = None
 
     def call(self, function: Callable[[], Any]) -> Any:
+        streams, self._stream = _other_streams(), self._generator.get_state()
         with _Exits(self), self:
-            return function()
+            result = function()
+        if _other_streams() != streams:
+            self.refuse("it draws from NumPy's or Python's global generator")
+        if not torch.equal(self._generator.get_state(), self._stream):
+            self.refuse("it sets the state of torch's generator")
+        if not self.obstacle:
+            self.trace.append((("the result", repr(map_tensors(self._identity, result))), ""))
+        return result
 
     def undo(self) -> None:
         """Put back every tensor that the call changed."""
-        for memory, content in self._before.values():
+        for memory, content in self.changed.values():
             memory.copy_(content)
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # True would import torch's compiler, which takes seconds.
+    def refuse(self, reason: str) -> None:
+        self.obstacle = self.obstacle or reason + _users_line()
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
-        # Detached aliases keep the shape and strides that the tensors have now.
-        operation = Operation(func, *tree_map_only(Tensor, Tensor.detach, (args, kwargs or {})))
-        if self._is_data_dependent(operation):
-            self.obstacle = f"Python sees a tensor's values through {operation.name}"
-        if operation.name == "lift_fresh":  # torch.tensor(...): a constant, unless it is changed or must be uploaded.
-            self._literals[storage(args[0])] = args[0]
-        if self._literals.keys() & set(map(storage, operation.changes())) or (
-            operation.name == "lift_fresh" and args[0].is_cuda
-        ):
-            self.obstacle = "it makes a tensor from Python data; use one such as torch.zeros_like"
-        if self.obstacle:
-            return func(*args, **(kwargs or {}))
-        for tensor in operation.changes():
-            if storage(tensor) not in self._created and storage(tensor) not in self._before:
-                self._before[storage(tensor)] = tensor.untyped_storage(), tensor.untyped_storage().clone()
-        result = func(*args, **(kwargs or {}))
-        operation.result = tree_map_only(Tensor, Tensor.detach, result)
-        if any(tensor.layout != torch.strided for tensor in tensors(result)):
-            self.obstacle = f"{operation.name} makes a sparse tensor"
-            return result
-        created = operation.creates()
-        self._created.update(map(storage, created))
-        if created or (operation.changes() and Tag.inplace_view not in func.tags):
-            self.operations.append(operation)  # Anything else is a view, which needs no work.
+    def dispatch(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        operation = None if self.obstacle else self._begin(Operation(function, args, kwargs))
+        result = function(*args, **kwargs)
+        if operation:
+            self._finish(operation, tensors((args, kwargs)), result)
         return result
 
-    @staticmethod
-    def _is_data_dependent(operation: Operation) -> bool:
-        if operation.name == "index":
-            return any(index.dtype == torch.bool for index in tensors(operation.args[1]))
-        return bool({Tag.data_dependent_output, Tag.dynamic_output_shape} & set(operation.function.tags))
+    def _begin(self, given: Operation) -> Operation | None:
+        """The operation to record, if there is one."""
+        inputs = given.inputs()
+        if given.name == "_local_scalar_dense" and self.inside == "one_hot":
+            return None  # It only checks the indices, which its scatter does again.
+        if given.name == "_local_scalar_dense" and inputs[0] is self._validity and inputs[0].is_cpu:
+            message = f"a torch distribution got an invalid argument or value{_users_line()}; executor=eager says which"
+            given = Operation(ASSERT, (inputs[0], message), {})
+        if reason := self._unrepeatable(given):
+            self.refuse(reason)
+            return None
+        if given.name == "lift_fresh":  # torch.tensor(...), which is a constant.
+            self._made.setdefault(storage(inputs[0]), len(self.literals))
+            self.literals[storage(inputs[0])] = inputs[0], _users_line()
+        for tensor in inputs:
+            if storage(tensor) not in self._made and id(tensor) not in self._views:
+                self.outside[id(tensor)] = tensor
+        # Detached aliases keep the shape and strides that the tensors have now.
+        operation = given.map(Tensor.detach)
+        for tensor in operation.changes():
+            if storage(tensor) not in self._made and storage(tensor) not in self.changed:
+                self.changed[storage(tensor)] = (memory := whole(tensor)), memory.clone()
+        return operation
+
+    def _unrepeatable(self, operation: Operation) -> str | None:
+        name, function, inputs = operation.name, operation.function, operation.inputs()
+        if function.namespace != "aten":
+            return f"{function.namespace}::{name} is not an operation that the executor knows"
+        if not all(map(is_plain, inputs)):
+            return f"{name} takes a tensor that is not plain, such as a sparse, complex or shared one"
+        if _is_data_dependent(operation):
+            return "Python sees a tensor's values" + ("" if name == "_local_scalar_dense" else f" through {name}")
+        if name in _RESIZES:
+            return f"{name} resizes a tensor"
+        if any(isinstance(value, torch.Generator) for _, value in operation.given()):
+            return f"{name} draws from a generator of its own"
+        if operation.random and not torch.equal(self._generator.get_state(), self._stream):
+            return "it sets the state of torch's generator, as torch.utils.checkpoint does"
+        uploaded_or_computed = name == "lift_fresh" and (inputs[0].is_cuda or self.inside == "grad")
+        if uploaded_or_computed or any(storage(tensor) in self.literals for tensor in operation.changes()):
+            return "it makes a tensor from Python data; use one such as torch.zeros_like"
+        return None
+
+    def _finish(self, operation: Operation, inputs: list[Tensor], result: Any) -> None:
+        results = tensors(result)
+        if not all(map(is_plain, results)):
+            return self.refuse(f"{operation.name} makes a tensor that is not plain, such as a sparse or complex one")
+        if operation.random:
+            self._stream = self._generator.get_state()
+        if operation.name == "_is_all_true":  # How torch.distributions validates.
+            self._validity = result
+        operation.result = map_tensors(Tensor.detach, result) if results else None
+        created = operation.creates()
+        for position, tensor in enumerate(created):
+            self._made.setdefault(storage(tensor), (len(self.operations), position))
+        self._views.update((id(tensor), tensor) for tensor in results if storage(tensor) not in self._made)
+        writes = operation.changes() and Tag.inplace_view not in operation.function.tags
+        if writes and [tensor.shape for tensor in inputs] != [tensor.shape for tensor in operation.inputs()]:
+            self.refuse(f"{operation.name} resizes a tensor")
+        if created or writes or not schema(operation.function).returns:  # Anything else is a view: no work.
+            self.operations.append(operation)
+            arguments = map_tensors(self._identity, (operation.args, operation.kwargs))
+            self.trace.append(((str(operation.function), repr(arguments)), _users_line()))
+        return None
+
+    def _identity(self, tensor: Tensor) -> tuple[Any, ...]:
+        """What was made in the call goes by the operation that made it, and anything else by its address."""
+        key = storage(tensor)
+        return key in self._made, self._made.get(key, key), *layout(tensor)
 
 
 class _Exits(TorchFunctionMode):
@@ -166,7 +232,51 @@ class _Exits(TorchFunctionMode):
         self.recording = recording
 
     def __torch_function__(self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
-        name = getattr(func, "__name__", "")
-        if name in _LEAVES_TORCH or name in ("backward", "set_", "__set__"):
-            self.recording.obstacle = f"it uses Tensor.{name}" if name != "__set__" else "it rebinds a tensor's field"
-        return func(*args, **(kwargs or {}))
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name in _LEAVES_TORCH:
+            self.recording.refuse(f"it uses Tensor.{name}")
+        if name == "__set__" and (field := getattr(func.__self__, "__name__", "data")) != "requires_grad":
+            self.recording.refuse(f"it sets Tensor.{field}")
+        if name in _READS_UNSEEN or (name == "tensor_split" and len(tensors((args, kwargs))) > 1):
+            self.recording.refuse(f"{name} reads a tensor's values outside torch's operations")
+        if name in _MAKES_FROM_DATA and tensors([x for x in (*args, *kwargs.values()) if not isinstance(x, Tensor)]):
+            self.recording.refuse(f"{name} reads the values of a list of tensors; use torch.stack")
+        if name == "one_hot" and (args[1] if len(args) > 1 else kwargs.get("num_classes", -1)) == -1:
+            self.recording.refuse("one_hot without num_classes takes its shape from the values")
+        self.recording.inside = name
+        onednn = torch.backends.mkldnn.enabled
+        if name == "lstm":  # oneDNN's has an opaque workspace.
+            torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
+        try:
+            return func(*args, **kwargs)
+        finally:
+            if name == "lstm":
+                torch.backends.mkldnn.enabled = onednn
+
+
+def is_plain(tensor: Tensor) -> bool:
+    if type(tensor) not in (Tensor, nn.Parameter) or tensor.layout != torch.strided or is_zero_tensor(tensor):
+        return False
+    special = tensor.is_complex() or tensor.is_neg() or tensor.is_quantized or tensor.is_nested or tensor.is_meta
+    return not (special or (tensor.is_cpu and tensor.is_shared()))
+
+
+def _is_data_dependent(operation: Operation) -> bool:
+    if operation.name == "index":
+        return any(index.dtype in (torch.bool, torch.uint8) for index in tensors(operation.args[1]))
+    tags = operation.function.tags
+    return Tag.data_dependent_output in tags or Tag.dynamic_output_shape in tags
+
+
+def _other_streams() -> tuple[Any, ...]:
+    return random.getstate(), [np.asarray(part).tobytes() for part in np.random.get_state()]  # noqa: NPY002
+
+
+def _users_line() -> str:
+    """The innermost line of the recorded function that is outside torch and rlframe's core."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not Recording.call.__code__:
+        if is_users(frame.f_globals.get("__name__", "")):
+            return f" ({frame.f_code.co_filename}:{frame.f_lineno})"
+        frame = frame.f_back
+    return ""

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from rlframe.deep.executor.lowering import lower
 from rlframe.deep.executor.memory import Memory
-from rlframe.deep.executor.recording import Operation
+from rlframe.deep.executor.recording import Operation, storage
 from rlframe.deep.executor.rewrites import simplified
+from rlframe.deep.executor.trees import map_tensors, tensors
 
 
 class Tape:
@@ -20,8 +19,12 @@ class Tape:
         operations = simplified(operations, result)
         memory = Memory(operations, result)
         placed = [memory.place(index, operation) for index, operation in enumerate(operations)]
-        self.calls = [call for operation in placed for call in lower(operation, generator)]
-        self.result = tree_map_only(Tensor, memory.view, result)
+        self.steps = [(operation, lower(operation, generator)) for operation in placed]
+        self.calls = [call for _, calls in self.steps for call in calls]
+        self.result = map_tensors(memory.view, result)
+        read = {storage(tensor) for tensor in tensors(result)}.union(*(operation.reads() for operation in operations))
+        self.used = [[storage(tensor) in read for tensor in tensors(operation.result)] for operation in operations]
+        """For each step, which of its results matter. torch leaves some of the others uninitialised."""
 
     @np.errstate(all="ignore")  # As in torch. The loop checks what comes out.
     def __call__(self) -> None:

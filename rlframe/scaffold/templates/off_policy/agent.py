@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from rlframe.deep import OffPolicyAgent, OffPolicyBatch, error, masked
+from rlframe.deep import OffPolicyAgent, OffPolicyBatch, best, error, masked
 
 from .plugin import ExampleSpec
 
@@ -19,7 +19,7 @@ class Greedy(nn.Module):
         scores = self.q(obs)
         if explore:
             scores = torch.where(torch.rand_like(scores[:, :1]) < self.epsilon, torch.rand_like(scores), scores)
-        return masked(scores, mask).argmax(1)
+        return best(scores, mask, explore)
 
 
 class ExampleAgent(OffPolicyAgent[ExampleSpec]):

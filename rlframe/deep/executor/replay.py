@@ -1,0 +1,166 @@
+"""A recorded call, and its repetition: arrays in, arrays out."""
+
+from collections.abc import Callable
+from functools import partial
+from operator import attrgetter, itemgetter
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlframe.deep.executor.audit import Audit
+from rlframe.deep.executor.cuda_graph import CudaGraph
+from rlframe.deep.executor.randomness import Drawing, global_generator
+from rlframe.deep.executor.recording import Recording, is_plain, storage, whole
+from rlframe.deep.executor.snapshot import Snapshot
+from rlframe.deep.executor.tape import Tape
+from rlframe.interfaces.records import Array
+
+_requires_grad = attrgetter("requires_grad")
+
+
+class Trial:
+    """An eager call that is recorded, and can be taken back."""
+
+    def __init__(self, call: Callable[[], Any], generator: torch.Generator, snapshot: Snapshot) -> None:
+        self.call, self.generator, self.snapshot = call, generator, snapshot
+        self.recording, stream = Recording(global_generator(generator.device)), generator.get_state()
+        with Drawing(generator):
+            self.result = self.recording.call(call)
+        self.changed = snapshot.changed()
+        """The Python state that it changed, which a replay would not."""
+        self.audit = Audit(self.result, list(self.recording.changed.values()), generator, stream)
+        self._returned = reader(self.result)()
+
+    def keep(self) -> Any:
+        """Let the eager call stand, and give its result."""
+        self.audit.restore(after=True)
+        return self._returned
+
+    def differs_from(self, replay: "Replay") -> str | None:
+        """Exactly, and whatever the tensors' values: whether Python did anything else than for the replay."""
+        for (before, _), (now, line) in zip(replay.trace, self.recording.trace, strict=False):
+            if before != now:
+                what = "has other arguments" if before[0] == now[0] else f"comes in place of {before[0]}"
+                return f"from one call to another, {now[0]} {what}{line}"
+        for (before, _), (now, line) in zip(replay.literals, self.recording.literals.values(), strict=False):
+            if not torch.equal(before.nan_to_num(), now.nan_to_num()):
+                return f"from one call to another, it makes a tensor from other Python data{line}"
+        return None
+
+
+class Replay:
+    def __init__(self, inputs: list[Tensor | None], trial: Trial) -> None:
+        recording, self.inputs, self.generator = trial.recording, inputs, trial.generator
+        self.trace, self.literals = recording.trace, list(recording.literals.values())
+        self.run: Tape | CudaGraph
+        if self.generator.device.type == "cuda":
+            self.run = CudaGraph(trial.call, self.generator)
+        else:
+            self.run = Tape(recording.operations, trial.result, self.generator)
+        self.read = reader(self.run.result)
+        self.calls = self.audited = self.next_audit = 1
+        self.suspect = False
+        """Whether outside code has changed what the function may read."""
+        self._changes = [memory for memory, _ in recording.changed.values()]
+        self._fillers = [
+            (position, partial(tensor.numpy().__setitem__, ...) if tensor.is_cpu else partial(_upload, tensor))
+            for position, tensor in enumerate(inputs)
+            if tensor is not None
+        ]
+
+    def fill(self, arrays: tuple[Array | None, ...]) -> None:
+        for position, fill in self._fillers:
+            fill(arrays[position])
+
+    def is_stale(self) -> bool:
+        """Whether a tensor that it uses has been frozen, thawed or given other memory."""
+        return self._look() != self._seen
+
+    def _look(self) -> list[Any]:
+        return [*map(Tensor.data_ptr, self._tensors), *map(_requires_grad, self._tensors)]
+
+    def verify(self, trial: Trial) -> str | None:
+        """Replay in place of a trial of the same operations, and say what is wrong with the outcome, if anything."""
+        given, audit = set(map(id, self.inputs)), trial.audit
+        self._tensors = [tensor for key, tensor in trial.recording.outside.items() if key not in given]
+        self._seen: list[Any] = self._look()
+        # A CUDA graph has torch's own kernels, so it can differ only by the order of their sums.
+        if (difference := self._instead(audit, trial.snapshot)) and isinstance(self.run, Tape):
+            if fault := audit.fault(self.run):
+                return f"{difference} differs, as {fault}"
+            self._instead(audit, trial.snapshot)
+        return None
+
+    def recheck(self, call: Callable[[], Any], snapshot: Snapshot) -> str | None:
+        """The same against a plain eager call, which is several times cheaper than a trial."""
+        others = {storage(x): (path, x) for path, x in snapshot.found if isinstance(x, Tensor) and is_plain(x)}
+        for memory in self._changes:
+            others.pop(storage(memory), None)
+        sums = [(path, memory := whole(x), _checksum(memory)) for path, x in others.values()]
+        changes, stream = [(memory, memory.clone()) for memory in self._changes], self.generator.get_state()
+        with Drawing(self.generator):
+            result = call()
+        audit, changed = Audit(result, changes, self.generator, stream), snapshot.changed()
+        for path, memory, before in sums:
+            if _checksum(memory) != before:
+                return f"it now changes {path}"
+        difference = self._instead(audit, snapshot)
+        if difference and changed:
+            return f"{difference} differs, and it changes {changed}"
+        if not (difference or changed):
+            return None
+        audit.restore()  # It may be rounding, or a cache that was filled once.
+        snapshot.take()
+        trial = Trial(call, self.generator, snapshot)
+        if trial.changed:
+            return f"it changes {trial.changed}"
+        if cause := trial.recording.obstacle or trial.differs_from(self):
+            return f"{difference or changed} differs, as {cause}"
+        return self.verify(trial)
+
+    def _instead(self, audit: Audit, snapshot: Snapshot) -> str | None:
+        """Take the eager call back, replay, and name the first tensor that comes out differently."""
+        audit.restore()
+        self.run()
+        difference = audit.difference(self.run.result)
+        return _name(difference, snapshot) if isinstance(difference, Tensor) else difference
+
+
+def _checksum(memory: Tensor) -> int:
+    return int(memory.view(torch.int32 if memory.itemsize >= 4 else torch.uint8).sum(dtype=torch.int32))
+
+
+def _name(element: Tensor, snapshot: Snapshot) -> str:
+    """The longest path to the smallest tensor that holds the element: a layer's weight, not an optimiser's vector."""
+    holders = [
+        (x.numel(), path)
+        for path, x in reversed(snapshot.found)
+        if isinstance(x, Tensor) and is_plain(x) and 0 <= element.data_ptr() - x.data_ptr() < x.nbytes
+    ]
+    return min(holders, key=itemgetter(0))[1] if holders else "a tensor that it changes"
+
+
+def as_tensor(array: Array, device: torch.device) -> Tensor:
+    like = torch.from_numpy(np.empty(0, np.float32 if array.dtype.kind == "f" else array.dtype))
+    tensor = like.new_empty(array.shape)  # torch's own memory is aligned for SIMD.
+    tensor.numpy()[...] = array
+    return tensor.to(device)
+
+
+def _upload(tensor: Tensor, array: Array) -> None:
+    tensor.copy_(torch.from_numpy(np.ascontiguousarray(array)).view(tensor.shape), non_blocking=True)
+
+
+def reader(result: Tensor | dict[str, Tensor] | None) -> Callable[[], Any]:
+    """A function that copies the current values of a result out of its tensors."""
+    if isinstance(result, Tensor):
+        if not result.is_cpu:
+            return result.item if result.ndim == 0 else lambda: result.cpu().numpy()
+        return result.numpy().item if result.ndim == 0 else result.numpy().copy
+    readers = {
+        name: reader(value) if isinstance(value, Tensor) else partial(float, value)
+        for name, value in (result or {}).items()
+    }
+    return lambda: {name: read() for name, read in readers.items()}

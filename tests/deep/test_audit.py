@@ -1,0 +1,266 @@
+"""The promise of a replay, and its audit, in real agents and runs."""
+
+import re
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import load_file
+from torch import nn
+
+import rlframe
+from replaying import UNIT, made
+from rlframe.deep import Executor, torch_internals
+from rlframe.deep.executor import audit, executor, layer_kernels, loops, replay, tape
+from rlframe.deep.executor.numpy_kernels import RULES
+from rlframe.wiring import registry
+from rlframe_plugins.models.ensemble_spec import Ensemble
+from rlframe_plugins.networks.layers_spec import MLP
+from rlframe_plugins.off_policy.sac import SACAgent
+from rlframe_plugins.off_policy.sac_spec import SAC
+from rlframe_plugins.planning.mve_spec import MVE
+from runs import SMALL_PPO, SMALL_SAC
+
+CPU = torch.device("cpu")
+OBS = np.zeros((1, 1), np.float32)
+
+
+def run(agent, *overrides, env="Pendulum-v1", steps=200, hooks=()):
+    config = {"env": env, "agent": agent, "steps": steps, "eval": {"episodes": 0}, "device": "cpu", "log_every": 20}
+    return load_file(rlframe.train(config, overrides, hooks=hooks, progress=False).path / "policy.safetensors")
+
+
+def assert_identical(one, other):
+    torch.testing.assert_close(one, other, atol=0, rtol=0)
+
+
+class Keep:
+    @rlframe.hookimpl
+    def rlframe_run_end(self, training):
+        self.agent = training.agent
+
+
+class MySAC(SAC):
+    pass
+
+
+class PromisedSAC(SAC):
+    replayable = True
+
+
+class MyMLP(MLP):
+    pass
+
+
+class MyEnsemble(Ensemble):
+    pass
+
+
+def built(spec):
+    return spec.build(made("agent", "sac", actions=UNIT).context)
+
+
+def replays(agent):
+    agent.act(OBS, explore=False)
+    return bool(agent.executor.choices)
+
+
+def test_a_promise_is_not_inherited():
+    assert (SAC.replayable, MySAC.replayable, PromisedSAC.replayable) == (True, False, True)
+
+
+@pytest.mark.parametrize(
+    ("spec", "named"),
+    [(MySAC, "the spec MySAC"), (lambda: SAC(network=MyMLP()), "the spec MyMLP")],
+    ids=["agent", "network"],
+)
+def test_every_plugin_must_promise_and_one_line_says_so(spec, named, caplog):
+    agent = built(spec())
+    assert not replays(agent)
+    assert not replays(agent)
+    (message,) = caplog.messages
+    assert f"add `replayable = True` to {named}; `rlframe check`" in message
+
+
+def test_a_subclass_that_promises_replays(caplog):
+    assert replays(built(PromisedSAC()))
+    assert not caplog.messages
+
+
+def test_a_built_in_spec_does_not_speak_for_a_subclass_of_its_agent():
+    class Changed(SACAgent):
+        pass
+
+    assert not replays(Changed(SAC(), built(SAC()).context))
+
+
+@pytest.mark.parametrize(
+    ("options", "wanted"),
+    [
+        (dict, (True, True)),
+        (lambda: {"base": MySAC()}, (False, True)),
+        (lambda: {"model": MyEnsemble()}, (True, False)),
+    ],
+    ids=["both", "base", "model"],
+)
+def test_value_expansion_replays_each_part_by_its_own_promise(options, wanted):
+    agent = built(MVE(**options()))
+    assert (agent.base.executor.may_replay, agent.buffer.model.executor.may_replay) == wanted
+
+
+def deep_agents():
+    specs = {entry.name: registry.load("agent", entry.name) for entry in registry.entries("agent")}
+    deep = {name: spec for name, spec in specs.items() if issubclass(spec, rlframe.DeepSpec | MVE)}
+    return [name for name, spec in deep.items() if spec.__module__.startswith("rlframe_plugins.")]
+
+
+SHORT = {
+    "warmup_steps": 16,
+    "train_every": 4,
+    "batch_size": 16,
+    "rollout_steps": 8,
+    "simulations": 4,
+    "workers": 1,
+    "network": {"hidden": [8]},
+}
+SMALL_MODEL = {"members": 2, "network": {"hidden": [8]}, "warmup_steps": 32, "gradient_steps": 4, "batch_size": 8}
+
+
+@pytest.mark.parametrize("name", deep_agents())
+def test_every_built_in_agent_replays(name, caplog):
+    spec = registry.load("agent", name)
+    agent = {"name": name} | {key: value for key, value in SHORT.items() if key in spec.model_fields}
+    if name == "actor_critic":
+        del agent["rollout_steps"]
+    if name == "mve":
+        agent |= {"base": SMALL_SAC, "model": SMALL_MODEL}
+    env = "Pendulum-v1" if name in ("ddpg", "td3", "sac", "mve") else "CartPole-v1"
+    run(agent, env=env, steps=120, hooks=[keep := Keep()])
+    owners = [keep.agent.base, keep.agent.buffer.model] if name == "mve" else [keep.agent]
+    for owner in owners:
+        assert len(owner.executor.choices) >= 2
+        assert {way for ways in owner.executor.choices.values() for way in ways.values()} == {"replay"}
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("agent", [SMALL_PPO, SMALL_SAC], ids=["ppo", "sac"])
+def test_audits_change_no_result(agent, monkeypatch):
+    usual = run(agent, steps=100)
+    monkeypatch.setattr(executor, "AUDIT_INTERVAL", 3)
+    assert_identical(run(agent, steps=100), usual)
+    monkeypatch.setattr(audit, "_NEGLIGIBLE", -1e9)  # Any difference now takes the long way.
+    monkeypatch.setattr(audit.Audit, "fault", lambda self, tape, fault=audit.Audit.fault: fault(self, tape) and None)
+    monkeypatch.setattr(executor, "AUDIT_INTERVAL", 20)
+    assert_identical(run(agent, steps=100), usual)
+
+
+def test_audits_thin_out_to_a_bounded_interval(monkeypatch):
+    monkeypatch.setattr(executor, "AUDIT_INTERVAL", 13)
+    audited, call = [], 0
+
+    class Log:
+        __slots__ = ()
+
+        def __call__(self, x):
+            audited.append(call)
+            return x + 1
+
+    function = Executor(object(), CPU, seed=0, replayable=True).compile("f", Log().__call__)
+    monkeypatch.setattr("rlframe.deep.executor.snapshot.Snapshot.changed", lambda self: None)
+    for call in range(1, 60):  # noqa: B007
+        function(np.ones(1))
+    assert audited == [1, 2, 4, 8, 16, 29, 42, 55]
+
+
+def wrong_adam(from_step):
+    def step(x, gradient, mean, square, count, lr, *options, right=loops.adam):
+        right(x, gradient, mean, square, count, lr * np.float32(1.2 if count[0] >= from_step else 1), *options)
+
+    return step
+
+
+def test_a_wrong_kernel_is_never_used(monkeypatch, caplog):
+    monkeypatch.setattr(layer_kernels.loops, "adam", wrong_adam(from_step=1))
+    torch.testing.assert_close(run(SMALL_SAC), run(SMALL_SAC, "executor=eager"), atol=1e-4, rtol=1e-3)
+    assert re.search("SACAgent.update runs eagerly.* differs, as the executor's kernel for _fused_adam_", caplog.text)
+
+
+def test_a_kernel_that_goes_wrong_later_stops_the_run_and_names_the_tensor(monkeypatch):
+    monkeypatch.setattr(layer_kernels.loops, "adam", wrong_adam(from_step=20))
+    with pytest.raises(rlframe.RunError, match=r"at call 32: PPOAgent\.\S+(weight|bias|log_std) differs.*_fused_adam_"):
+        run(SMALL_PPO, steps=2000)
+
+
+def test_a_kernel_that_is_off_by_one_percent_is_caught(monkeypatch, caplog):
+    def tanh(out, x):
+        return [partial(np.tanh, x, out), partial(np.multiply, out, np.float32(1.01), out)]
+
+    monkeypatch.setitem(RULES, "tanh", tanh)
+    run(SMALL_PPO, steps=64)
+    assert "the executor's kernel for tanh is wrong" in caplog.text
+
+
+def test_a_wrong_rewrite_is_caught(monkeypatch, caplog):
+    monkeypatch.setattr(tape, "simplified", lambda operations, _: [x for x in operations if x.name != "mul_"])
+    function = Executor(object(), CPU, seed=0, replayable=True).compile("f", lambda x: (x + 1).mul_(2))
+    assert function(np.ones(2)).tolist() == [4, 4]
+    assert "the result differs, as the executor rearranged" in caplog.text
+
+
+class Ties(nn.Module):
+    """Every decision hangs on rounding: the columns are equal but for the order of their sums."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(64, generator=torch.Generator().manual_seed(0)))
+        self.bias, self.norm = nn.Parameter(torch.zeros(2)), nn.BatchNorm1d(2)
+        self.optimizer = rlframe.deep.Adam(self.parameters(), torch.tensor(0.1), eps=1e-12)
+
+    def update(self, x):
+        both = torch.stack([(x * self.weight).sum(1), (x * self.weight).flip(1).sum(1)], 1)
+        noise = 1e6 * (both[:, 0] - both[:, 1])
+        loss = noise.relu().mean() + noise.clamp(-1, 1).mean() + self.norm(both + self.bias).pow(3).mean()
+        drawn = torch.distributions.Gamma(noise.abs() + 0.5, 1.0).sample()
+        return {"norm": self.optimizer.minimize(loss), "best": both.argmax(1), "drawn": drawn}
+
+
+def test_rounding_that_is_blown_up_raises_no_alarm(monkeypatch, caplog):
+    monkeypatch.setattr(executor, "AUDIT_INTERVAL", 2)
+    verdicts, fault = [], audit.Audit.fault
+    monkeypatch.setattr(audit.Audit, "fault", lambda *given: verdicts.append(fault(*given)) or verdicts[-1])
+    ties, rng = Ties(), np.random.default_rng(0)
+    update = Executor(ties, CPU, seed=0, replayable=True).compile("update", ties.update)
+    for _ in range(20):
+        update(rng.normal(size=(32, 64)))
+    assert verdicts == [None] * 11  # Every audit saw a large difference, and traced it to rounding.
+    assert not caplog.messages
+
+
+class Meddle:
+    def __init__(self, change):
+        self.change = change
+
+    @rlframe.hookimpl
+    def rlframe_metrics(self, training):
+        if training.step == 100:
+            self.change(training.agent)
+
+
+def test_a_hook_that_only_looks_costs_no_recording(monkeypatch):
+    trials, trial = [], replay.Trial
+    monkeypatch.setattr(executor, "Trial", lambda *given: trials.append(None) or trial(*given))
+    run(SMALL_SAC)
+    alone = len(trials)
+    run(SMALL_SAC, hooks=[Meddle(lambda agent: agent.state_dict())])
+    assert len(trials) == 2 * alone > 0
+
+
+def test_a_torch_that_lacks_something_private_runs_eagerly_and_says_so(monkeypatch, caplog):
+    wanted = run(SMALL_SAC, "executor=eager", steps=100)
+    monkeypatch.setattr(torch_internals, "MISSING", [])
+    for name in "_fused_adam", "_foreach_lerp", "_foreach_copy":
+        monkeypatch.setattr(torch_internals, name, torch_internals._find(f"torch:{name}_gone"))
+    torch.testing.assert_close(run(SMALL_SAC, steps=100), wanted, atol=1e-4, rtol=1e-3)
+    (message,) = caplog.messages
+    assert f"torch {torch.__version__} lacks torch._fused_adam_gone" in message
