@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -133,13 +133,13 @@ def _checksum(memory: Tensor) -> int:
 
 
 def _name(element: Tensor, snapshot: Snapshot) -> str:
-    """The longest path to the smallest tensor that holds the element: a layer's weight, not an optimiser's vector."""
+    """Of the smallest tensor that holds the element: a layer's weight, not an optimiser's vector or list."""
     holders = [
-        (x.numel(), path)
-        for path, x in reversed(snapshot.found)
+        (x.numel(), path.count("["), path)
+        for path, x in snapshot.found
         if isinstance(x, Tensor) and is_plain(x) and 0 <= element.data_ptr() - x.data_ptr() < x.nbytes
     ]
-    return min(holders, key=itemgetter(0))[1] if holders else "a tensor that it changes"
+    return min(holders)[-1] if holders else "a tensor that it changes"
 
 
 def as_tensor(array: Array, device: torch.device) -> Tensor:

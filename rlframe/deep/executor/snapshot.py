@@ -62,7 +62,7 @@ class Snapshot:
         if index is None:
             return None
         for path, holder in self._holders:
-            names = [*holder] if isinstance(holder, Mapping) else [None] * len(list(holder))
+            names = [key for key, _ in _items(holder)]
             if index <= len(names):
                 return path if index == len(names) else _join(path, names[index])
             index -= len(names) + 1
@@ -94,8 +94,7 @@ class Snapshot:
                 view = holder.values() if isinstance(holder, Mapping) else holder
                 self._holders.append((name, holder))
                 self._views += view, (holder,)  # The second marks the end, so that a change of length shows here.
-                items = holder.items() if isinstance(holder, Mapping) else zip(itertools.repeat(None), holder)
-                for key, item in list(items):
+                for key, item in _items(holder):
                     if not (isinstance(item, _ATOMS) or (isinstance(value, type) and _is_machinery(key))):
                         queue.append((_join(name, key), item))
             if own and code is not value:
@@ -154,8 +153,16 @@ def _is_machinery(name: str) -> bool:
     return name.startswith("__") and name != "__call__"
 
 
+def _items(holder: Iterable[Any]) -> list[tuple[Any, Any]]:
+    if isinstance(holder, _Live):
+        return [(None, value) for value in holder]
+    return list(holder.items() if isinstance(holder, Mapping) else enumerate(holder))
+
+
 def _join(path: str, key: Any) -> str:
-    return path if key in (None, "_modules", "_parameters", "_buffers") else f"{path}.{key}"
+    if not isinstance(key, str):
+        return f"{path}[{key}]" if isinstance(key, int) else path
+    return path if key in ("_modules", "_parameters", "_buffers") else f"{path}.{key}"
 
 
 def _same(before: Any, now: Any) -> bool:
