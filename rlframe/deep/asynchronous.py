@@ -1,17 +1,16 @@
 """Copies of an agent that learn in processes of their own, on shared parameters and without locks."""
 
-import multiprocessing
-import signal
+import os
+import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
 
-import cloudpickle
 import numpy as np
 import torch
 
@@ -21,6 +20,8 @@ from rlframe.interfaces.records import Array
 from rlframe.kernels import kernel
 from rlframe.run.envs import EnvFailure
 from rlframe.run.envs.local import LocalEnvs
+from rlframe.run.memory import make_envs
+from rlframe.run.processes import Channel, Code, Worker, dismiss, hire
 
 LEAD = 2000
 """The steps by which a copy may be ahead of the run, so that it rests while the run evaluates or saves."""
@@ -29,11 +30,12 @@ Learner = OnPolicyAgent[Any]
 
 
 class _Shared:
-    """One process's access to the shared parameters, and to every process's count of steps."""
+    """One process's access to the shared parameters, and to every process's count of steps, in mapped files."""
 
-    def __init__(self, agent: Learner, parameters: Any, steps: Any) -> None:
-        self.steps, self.own = np.frombuffer(steps, np.int64), _parameters(agent)
-        self.vector = np.frombuffer(parameters, np.float32)
+    def __init__(self, agent: Learner, folder: Path, mode: Literal["w+", "r+"], copies: int) -> None:
+        self.own = _parameters(agent)
+        self.steps = np.asarray(np.memmap(folder / "steps", np.int64, mode, shape=copies + 1))
+        self.vector = np.asarray(np.memmap(folder / "parameters", np.float32, mode, shape=sum(map(len, self.own))))
         self.taken = np.concatenate(self.own)
         """The shared parameters, when this process last took them."""
         cuts = np.cumsum([len(part) for part in self.own[:-1]])
@@ -65,18 +67,18 @@ def asynchronous_copies(agent: Learner, build: Callable[[Context], Learner], cou
     ``agent`` is one more learner, and calls the yielded function after each of its updates. That
     exchanges parameters, raises if a copy has died, and returns the steps that the copies have taken.
     """
-    # With a GPU in sight, autograd runs threads that do not survive a fork.
-    processes: Any = multiprocessing.get_context("spawn" if torch.accelerator.is_available() else None)
-    memory = processes.RawArray("f", sum(map(len, _parameters(agent)))), processes.RawArray("q", count + 1)
-    shared = _Shared(agent, *memory)
-    shared.vector[:], shared.steps[0] = shared.taken, agent.steps
     seeds = np.random.SeedSequence(agent.rng.integers(2**63)).spawn(count)  # New ones after a resume.
-    copies: list[tuple[BaseProcess, Connection]] = []
+    context = agent.context
+    code = Code.of((build, context), getattr(context.make_env, "config", None), agent.spec) if count else None
+    folder = tempfile.TemporaryDirectory(prefix="rlframe-", ignore_cleanup_errors=True)
+    shared = _Shared(agent, Path(folder.name), "w+", count)
+    shared.vector[:], shared.steps[0] = shared.taken, agent.steps
+    copies = dict(enumerate(hire(count), 1))
 
     def check() -> None:
-        for process, pipe in copies:
-            if not process.is_alive():
-                _hear(process, pipe)
+        for index, worker in copies.items():
+            if not worker.alive:
+                _hear(index, worker)
 
     def exchange() -> int:
         check()
@@ -85,65 +87,58 @@ def asynchronous_copies(agent: Learner, build: Callable[[Context], Learner], cou
         return int(shared.steps[1:].sum())
 
     try:
-        for index, seed in enumerate(seeds, 1):
-            job = cloudpickle.dumps((build, replace(agent.context, seed=seed)))  # An env factory may be a lambda.
-            ours, theirs = processes.Pipe(duplex=False)
-            process = processes.Process(target=_serve, args=(job, index, memory, theirs), daemon=True)
-            process.name = f"worker {index}"
-            process.start()
-            theirs.close()
-            copies.append((process, ours))
-        for process, pipe in copies:
-            _hear(process, pipe)
+        for (index, worker), seed in zip(copies.items(), seeds, strict=True):
+            with suppress(EOFError):  # Reported below.
+                worker.start(partial(_serve, code, seed, Path(folder.name), index, count))
+        for index, worker in copies.items():
+            _hear(index, worker)
+        folder.cleanup()  # The mappings live on, and a kill leaves nothing behind.
         yield exchange
         check()
     finally:
         shared.steps[0] = -1
-        for process, pipe in copies:
-            process.join(2)
-            process.kill()
-            process.join()
-            pipe.close()
+        dismiss(list(copies.values()))
+        folder.cleanup()
 
 
-def _hear(process: BaseProcess, pipe: Connection) -> None:
+def _hear(index: int, worker: Worker) -> None:
     """Return if the copy says that it is ready; raise what ended it otherwise."""
     try:
-        failure = pipe.recv()
+        message = worker.receive()
     except EOFError:
-        process.join()
-        failure = EnvFailure(f"{process.name} died with exit code {process.exitcode}")
-    if failure:
-        raise failure
+        raise EnvFailure(f"worker {index} died: it {worker.end()}") from None
+    if isinstance(message, EnvFailure):
+        worker.end()
+        raise message
 
 
-def _serve(job: bytes, index: int, memory: tuple[Any, Any], pipe: Connection) -> None:
-    for number in signal.SIGINT, signal.SIGTERM:  # The run decides when to stop.
-        signal.signal(number, signal.SIG_IGN)
+def _serve(code: Any, seed: np.random.SeedSequence, folder: Path, index: int, count: int, channel: Channel) -> None:
+    parent = os.getppid()
     try:
-        build, context = cloudpickle.loads(job)
-        agent, made = build(context), [context.make_env() for _ in range(context.num_envs)]
+        build, context = code.install()
+        agent, made = build(replace(context, seed=seed)), make_envs(context.make_env, context.num_envs, count)
         agent.updates_normalizer = False
         with LocalEnvs(made, context.observations, context.actions) as envs, agent.running():
-            envs.reset(context.seed.spawn(1)[0])
-            shared = _Shared(agent, *memory)
+            envs.reset(seed.spawn(1)[0])
+            shared = _Shared(agent, folder, "r+", count)
             shared.exchange()
-            pipe.send(None)
-            _learn(agent, envs, shared, index)
+            channel.send("ready")
+            _learn(agent, envs, shared, index, parent)
     except Exception as error:
-        failure = EnvFailure(f"worker {index} failed with {type(error).__name__}: {error!s:.1000}")
-        failure.add_note(traceback.format_exc()[-10_000:])  # It must fit the pipe, which is read after the exit.
-        with suppress(OSError):
-            pipe.send(failure)
+        trace = getattr(error, "trace", "") or traceback.format_exc()
+        # It must fit the pipe, which is read after the exit.
+        channel.send(EnvFailure(f"worker {index} failed with {type(error).__name__}: {error!s:.500}", trace[-3000:]))
+        raise SystemExit(1) from None
+    channel.send(None)
 
 
-def _learn(agent: Learner, envs: LocalEnvs, shared: _Shared, index: int) -> None:
-    parent, steps = multiprocessing.parent_process(), shared.steps
+def _learn(agent: Learner, envs: LocalEnvs, shared: _Shared, index: int, parent: int) -> None:
+    steps = shared.steps
     first, checked = int(steps[0]), 0.0
     agent.advance_schedules(first)
     while (run_step := int(steps[0])) >= 0:
         if time.monotonic() > checked + 0.1:
-            if parent is None or not parent.is_alive():
+            if os.getppid() != parent:
                 return
             checked = time.monotonic()
         if first + steps[index] >= min(run_step + LEAD, agent.context.steps):

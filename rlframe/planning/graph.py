@@ -30,6 +30,8 @@ NONE = 0
 
 IDLE, WALKING, ASKING, ARRIVED = range(4)
 """A walker is ASKING while it waits for the model, and has ARRIVED when its simulation is over but not backed up."""
+MAX_MOVES = 2**20
+"""In one call of ``walk``. No signal is handled until a kernel returns."""
 
 
 class Graph(NamedTuple):
@@ -159,11 +161,12 @@ def walk(graph: Graph, rule: Rule, table: Dynamics | None, stream: Array) -> Arr
             walker = walkers[index]
             _back_up(nodes, arms, links, roots[walker["root"]], paths[index, : walker["depth"]], rule)
             walker["status"] = IDLE
-    known = used[0]
+    known, moves = used[0], 0
     for index in range(len(walkers)):
         walker, path = walkers[index], paths[index]
         root = roots[walker["root"]]
-        while (walker["status"] != IDLE or root["left"]) and walker["status"] != ASKING:
+        while (walker["status"] != IDLE or root["left"]) and walker["status"] != ASKING and moves < MAX_MOVES:
+            moves += 1
             if walker["status"] == IDLE:
                 walker["node"], walker["depth"], walker["status"] = walker["root"], 0, WALKING
                 root["left"] -= 1

@@ -93,7 +93,7 @@ class Search:
                     fill(after[new], None if mask is None else mask[new], guess)
             elif table and graph.used[0] > known:
                 fill(leaves := states(slice(known, graph.used[0])), table.allowed(leaves), guess)
-            elif (status == IDLE).all():
+            elif (status == IDLE).all() and not graph.roots["left"].any():
                 arms = graph.arms[:count]
                 q = np.where(arms["draws"] > 0, arms["q"], -np.inf)
                 return Roots(arms["visits"].copy(), q, graph.nodes["value"][:count].copy())

@@ -1,22 +1,18 @@
-"""Worker processes for launchers.
+"""Worker processes for launchers. Unlike in ``ProcessPoolExecutor``, a death costs only one task."""
 
-Each is a new interpreter, not a fork: it inherits no threads and no GPU, and does not run the caller's script
-again. Unlike in ``ProcessPoolExecutor``, a death costs only one task, and no worker outlives its caller.
-"""
-
-import os
 import pickle
 import signal
-import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import IO, Any, Self
+from typing import Any, Self
 
 from rlframe.interfaces.launcher import Task, WorkerLost
+from rlframe.machine import cores
+from rlframe.run.processes import Channel, Worker
+from rlframe.run.signals import unhurried
 
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
 GRACE_SECONDS = 60
@@ -27,10 +23,9 @@ class ProcessPool:
     """``workers`` processes of one thread each; by default one a core. They start when they are first needed."""
 
     def __init__(self, workers: int | None = None) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.workers = workers or cores
+        self.workers = workers or cores()
         self._threads = ThreadPoolExecutor(self.workers, "rlframe-pool")
-        self._processes: dict[int, subprocess.Popen[bytes]] = {}
+        self._by_thread: dict[int, Worker] = {}
         self._lock, self._closed = threading.Lock(), False
 
     def submit(self, task: Task) -> Future[Any]:
@@ -42,19 +37,17 @@ class ProcessPool:
         with self._lock:
             if self._closed:
                 raise WorkerLost("the pool was closed")
-            process = self._processes.get(thread) or self._processes.setdefault(thread, _start())
-        assert process.stdin
-        assert process.stdout
-        try:
-            pickle.dump(message, process.stdin)
-            process.stdin.flush()
-            return pickle.load(process.stdout)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            with self._lock:
-                del self._processes[thread]
-            code = _end(process)
-        cause = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-        raise WorkerLost(f"its process {cause}")
+            if new := thread not in self._by_thread:
+                self._by_thread[thread] = Worker(deaf=False, grace=GRACE_SECONDS, variables=ONE_THREAD)
+            worker = self._by_thread[thread]
+        with suppress(EOFError):
+            if new:
+                worker.start(_serve)
+            worker.send(message)
+            return worker.receive()
+        with self._lock:
+            del self._by_thread[thread]
+        raise WorkerLost(f"its process {worker.end()}")
 
     def __enter__(self) -> Self:
         return self
@@ -63,51 +56,33 @@ class ProcessPool:
         """Waiting tasks are dropped. Running ones get SIGTERM, at which a run writes a checkpoint."""
         self._threads.shutdown(wait=False, cancel_futures=True)
         with self._lock:
-            self._closed = True
-            for process in self._processes.values():
-                _hang_up(process)
+            self._closed, workers = True, list(self._by_thread.values())
+        for worker in workers:
+            worker.hang_up()
+        deadline = time.monotonic() + GRACE_SECONDS
+        try:
+            with unhurried():
+                for worker in workers:
+                    worker.wait(deadline)
+        finally:
+            for worker in workers:
+                worker.kill()
         self._threads.shutdown()
-        for process in self._processes.values():
-            _end(process)
+        for worker in self._by_thread.values():
+            worker.end()
 
 
-def _start() -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-P", "-u", "-c", f"from {__name__} import serve; serve()"]
-    environment = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
-
-
-def _hang_up(process: subprocess.Popen[bytes]) -> None:
-    assert process.stdin
-    with suppress(OSError):
-        process.stdin.close()
-
-
-def _end(process: subprocess.Popen[bytes]) -> int:
-    _hang_up(process)
-    with process:
-        return process.wait()
-
-
-def serve() -> None:
-    """The worker's side. The pipes move off the standard streams, so that a task may print."""
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+def _serve(channel: Channel) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     tasks: SimpleQueue[bytes] = SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, tasks), daemon=True).start()
-    with suppress(KeyboardInterrupt, BrokenPipeError):
-        while True:
-            pickle.dump(pickle.loads(tasks.get())(), replies)
-            replies.flush()
+    threading.Thread(target=_listen, args=(channel, tasks), daemon=True).start()
+    while True:
+        channel.send(pickle.loads(tasks.get())())
 
 
-def _listen(requests: IO[bytes], tasks: SimpleQueue[bytes]) -> None:
+def _listen(channel: Channel, tasks: SimpleQueue[bytes]) -> None:
     """The pipe ends when the caller closes the pool, or dies."""
-    with suppress(EOFError, pickle.UnpicklingError):
+    with suppress(EOFError):
         while True:
-            tasks.put(pickle.load(requests))
+            tasks.put(channel.receive())
     signal.raise_signal(signal.SIGTERM)
-    time.sleep(GRACE_SECONDS)
-    os._exit(1)

@@ -1,24 +1,22 @@
 """Single envs, shared out among worker processes."""
 
-import multiprocessing
-import os
-import signal
 from collections.abc import Sequence
-from contextlib import suppress
-from multiprocessing.connection import Connection
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from rlframe.errors import InputError, RunError
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
+from rlframe.machine import cores
 from rlframe.run.envs.batch import EnvFailure, Envs
 from rlframe.run.envs.local import LocalEnvs
 from rlframe.run.factory import EnvFactory
+from rlframe.run.memory import make_envs
+from rlframe.run.processes import Channel, Code, dismiss, hire, reusing_workers
 from rlframe.spaces import Actions, Observations
-from rlframe.wiring.registry import add_plugin, added_sources
 
 
 class WorkerEnvs(Envs):
@@ -26,28 +24,29 @@ class WorkerEnvs(Envs):
 
     def __init__(self, factory: EnvFactory, num_envs: int, observations: Observations, actions: Actions) -> None:
         super().__init__(num_envs, observations, actions)
-        shares = np.array_split(self.rows, min(num_envs, os.cpu_count() or 1))
+        shares = np.array_split(self.rows, min(num_envs, cores()))
         self.shares = [slice(int(rows[0]), int(rows[-1]) + 1) for rows in shares]
-        self.pipes: list[Connection] = []
-        self.processes = []
-        plugins = added_sources()
-        for share in self.shares:
-            ours, theirs = multiprocessing.Pipe()
-            self.pipes.append(ours)
-            job = cloudpickle.dumps((factory, share, observations, actions))  # A factory may be a lambda.
-            self.processes.append(
-                multiprocessing.Process(target=_serve, args=(theirs, self.pipes, job, plugins), daemon=True)
-            )
-            self.processes[-1].start()
-            theirs.close()
+        code = Code.of((factory, observations, actions), factory.config)
+        self._open = ExitStack()
+        self._open.enter_context(reusing_workers())  # All evaluations of a run then share one set.
+        self.workers = hire(len(shares))
+        for worker, share in zip(self.workers, self.shares, strict=True):
+            with suppress(EOFError):  # The first request reports it.
+                worker.start(partial(_serve, code, share, len(shares)))
 
     def _ask(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        worker, replies = self.workers[0], []
         try:
-            for pipe, given in zip(self.pipes, arguments, strict=True):
-                pipe.send((method, given))
-            replies = [pipe.recv() for pipe in self.pipes]
-        except (EOFError, OSError) as error:
-            raise EnvFailure("an env's worker process died") from error
+            for worker, given in zip(self.workers, arguments, strict=True):
+                worker.send((method, given))
+            for worker in self.workers:
+                replies.append(worker.receive())
+        except EOFError:
+            self.workers.remove(worker)
+            raise EnvFailure(f"an env's worker process died: it {worker.end()}") from None
+        except KeyboardInterrupt:  # It hangs, and a message may have been cut in two.
+            worker.kill()
+            raise
         for reply in replies:
             if isinstance(reply, Exception):
                 raise reply
@@ -73,36 +72,28 @@ class WorkerEnvs(Envs):
         return {row: reason for lost in losses for row, reason in lost.items()}
 
     def close(self) -> None:
-        for pipe in self.pipes:
-            with suppress(OSError):
-                pipe.send(None)
-            pipe.close()
-        for process in self.processes:
-            process.join(5)
-            process.kill()
+        workers, self.workers = self.workers, []
+        with self._open:
+            for worker in workers:
+                with suppress(EOFError):
+                    worker.send(None)
+            dismiss(workers)
 
 
-def _serve(pipe: Connection, parents_ends: list[Connection], job: bytes, plugins: list[str]) -> None:
-    # The parent decides when to stop. Its ends of the pipes are closed here, so that its death is seen.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    for end in parents_ends:
-        end.close()
+def _serve(code: Code, share: slice, workers: int, channel: Channel) -> None:
+    """Answer requests until None comes. The envs are made at the first, so that a failure is its answer."""
     envs = None
-    with suppress(EOFError, OSError):
-        while request := pipe.recv():
+    with ExitStack() as stack:
+        while request := channel.receive():
             try:
                 if envs is None:
-                    for source in plugins[len(added_sources()) :]:  # A forked worker has them already.
-                        add_plugin(source)
-                    factory, share, observations, actions = cloudpickle.loads(job)
-                    made = [factory() for _ in range(share.start, share.stop)]
-                    envs = LocalEnvs(made, observations, actions, share.start)
+                    factory, observations, actions = code.install()
+                    made = make_envs(factory, share.stop - share.start, workers)
+                    envs = stack.enter_context(LocalEnvs(made, observations, actions, share.start))
                 result = getattr(envs, request[0])(*request[1])
                 reply: Any = result, envs.obs, envs.mask, envs.finished, envs.reported, envs.time_limit
                 envs.finished, envs.reported = [], []
             except Exception as error:
                 reply = error if isinstance(error, RunError | InputError) else EnvFailure.of(error)
-            pipe.send(reply)
-    if envs is not None:
-        envs.close()
+            channel.send(reply)
+    channel.send(None)

@@ -1,4 +1,3 @@
-import multiprocessing
 import os
 import subprocess
 import sys
@@ -12,8 +11,9 @@ from on_policy import make_agent, weights
 from rlframe import InputError, RunError
 from runs import ENVIRONMENT, Crash, CrashAfter
 from toy_envs import Walk
+from workers import workers
 
-AGENT = {"name": "a3c", "workers": 3, "rollout_steps": 8, "network": {"hidden": [4]}}
+AGENT = {"name": "a3c", "workers": 2, "rollout_steps": 8, "network": {"hidden": [4]}}
 
 
 def train(*hooks, env=Walk, **config):
@@ -21,7 +21,7 @@ def train(*hooks, env=Walk, **config):
     try:
         return rlframe.train(settings, env=env, hooks=hooks, progress=False)
     finally:
-        assert multiprocessing.active_children() == []
+        assert workers() == []
 
 
 class AtStart:
@@ -47,18 +47,18 @@ def test_workers_move_the_shared_parameters_while_the_run_stands_still():
         assert agent.steps == 0
         assert np.abs(weights(agent.policy, agent.critic) - before).max() > 0.01
 
-    run = train(AtStart(watch))
+    run = train(AtStart(watch), agent=AGENT | {"workers": 3})
     assert (run.steps, run.metrics[-1]["total_steps"]) == (400, pytest.approx(1200, abs=40))
     assert not rlframe.build("agent", "a3c").reproducible
 
 
 def test_a_killed_worker_is_an_error_and_the_run_can_go_on():
     def kill(agent):
-        worker = multiprocessing.active_children()[0]
+        worker = workers()[0]
         worker.kill()
-        worker.join()
+        wait_for(lambda: worker not in workers())
 
-    with pytest.raises(RunError, match=r"worker \d died with exit code -9.*is saved"):
+    with pytest.raises(RunError, match=r"worker \d died: it was killed by signal 9.*is saved"):
         train(AtStart(kill))
     assert rlframe.resume("run", env=Walk, progress=False).steps == 400
 
@@ -77,12 +77,12 @@ def test_no_worker_outlives_a_failed_run():
 
 
 KILLED_RUN = f"""
-import multiprocessing, os, rlframe, toy_envs
+import os, rlframe, toy_envs, workers
 
 class Die:
     @rlframe.hookimpl
     def rlframe_run_start(self, training):
-        print(len(multiprocessing.active_children()), flush=True)
+        print(len(workers.workers()), flush=True)
         os._exit(0)
 
 rlframe.train({{"agent": {AGENT}, "steps": 10**9}}, env=toy_envs.Walk, hooks=[Die()], progress=False)
@@ -92,7 +92,7 @@ rlframe.train({{"agent": {AGENT}, "steps": 10**9}}, env=toy_envs.Walk, hooks=[Di
 def test_no_worker_outlives_a_killed_run():
     # The output ends only when every process that inherited it has gone.
     output = subprocess.run([sys.executable, "-c", KILLED_RUN], env=ENVIRONMENT, capture_output=True, timeout=120)
-    assert output.stdout.strip() == b"2", output.stderr
+    assert output.stdout.strip() == b"1", output.stderr
 
 
 def test_a_gpu_is_refused_with_the_reason():
