@@ -19,6 +19,10 @@ from .interfaces.launcher import Launcher as Launcher
 from .interfaces.launcher import Submit as Submit
 from .interfaces.launcher import WorkerLost as WorkerLost
 from .interfaces.logger import LoggerSpec as LoggerSpec
+from .interfaces.memory import MemoryNeed as MemoryNeed
+from .interfaces.memory import batch_need as batch_need
+from .interfaces.memory import rollout_need as rollout_need
+from .interfaces.memory import weights_need as weights_need
 from .interfaces.model import KnownModelSpec as KnownModelSpec
 from .interfaces.model import Model as Model
 from .interfaces.model import ModelSpec as ModelSpec

@@ -36,8 +36,9 @@ class Agent(Stateful, ABC):
         """If it has waited in vain for something to learn from, the reason. A run that ends so has failed."""
         return None
 
-    def suspect_changes(self) -> None:
-        """Code from outside, such as a hook, has had the agent and may have changed it."""
+    def lent(self) -> AbstractContextManager[object]:
+        """Entered while outside code, such as a hook, has the agent and may change it."""
+        return nullcontext()
 
     def policy_state(self) -> State:
         """The part of the state that acting needs; ``load_state_dict`` takes it too."""

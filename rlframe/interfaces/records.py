@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +44,10 @@ class Transition:
 
     @staticmethod
     def concatenate(parts: Sequence[Transition]) -> Transition:
+        if len({part.mask is None for part in parts}) > 1:  # Until an env gave a mask, everything was allowed.
+            width = next(part.mask.shape[1] for part in parts if part.mask is not None)
+            free = [np.ones((len(part), width), bool) for part in parts]
+            parts = [replace(p, mask=f, next_mask=f) if p.mask is None else p for p, f in zip(parts, free, strict=True)]
         names = parts[0].arrays()
         return Transition(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 

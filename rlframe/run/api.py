@@ -1,35 +1,38 @@
 """``train``, ``resume`` and ``evaluate``."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from rlframe.collector import collect_if_grown, collector_paused
-from rlframe.errors import InputError
+from rlframe.errors import InputError, RunError
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.state import State, capture
-from rlframe.run import seeds
+from rlframe.run import seeds, store
+from rlframe.run.codecs import Codecs
 from rlframe.run.config import EvalConfig, RunConfig
 from rlframe.run.envs import open_envs, refuse_repeats
 from rlframe.run.evaluation import Evaluation, evaluation_envs, play
 from rlframe.run.evaluator import Evaluator
 from rlframe.run.factory import EnvFactory, MakeEnv
 from rlframe.run.folder import RunFolder
-from rlframe.run.loop import Training
+from rlframe.run.global_generators import seed_globals, seeded_globals
+from rlframe.run.imports import distrusting
+from rlframe.run.loop import MaskAppeared, Training
+from rlframe.run.memory import check_run_memory
 from rlframe.run.metrics import Row, read_metrics
-from rlframe.run.policy import PolicyFile, RunPath, refuse_other_spaces
+from rlframe.run.policy import PolicyFile, RunPath
 from rlframe.run.progress import Progress
+from rlframe.run.provenance import provenance
+from rlframe.run.resuming import Resumption, refuse_changes, stored_settings
 from rlframe.run.target import StopAtTarget
 from rlframe.run.video import film, rendering_env, video_path
 from rlframe.wiring import registry
 from rlframe.wiring.config import Overrides, Source, load_config
-from rlframe.wiring.spec import validate
-
-MAY_CHANGE = ("steps", "device", "checkpoint_every", "log_every", "eval", "loggers")
-"""What may differ when a run is resumed."""
 
 
 @dataclass(frozen=True)
@@ -73,14 +76,22 @@ def train(
     checked = load_config(RunConfig, config, overrides, last={"env": {"id": None}} if env is not None else {})
     if checked.out:
         RunFolder(checked.out).refuse_if_used()
-    with _prepared(checked, env) as training:
-        relay = _hooks(checked, hooks, progress)
-        folder = RunFolder(checked.out) if checked.out else RunFolder.fresh(checked)
-        with folder.locked():
+    record = provenance(checked, env)
+    with ExitStack() as held:
+
+        @cache
+        def claim() -> RunFolder:
+            folder = RunFolder(checked.out) if checked.out else RunFolder.fresh(checked)
+            held.enter_context(folder.locked())
             folder.refuse_if_used()  # Another process may have come between the first look and the lock.
-            folder.write_config(checked)
-            training.run(folder, relay)
-    return _result(training)
+            return folder
+
+        def begin(training: Training) -> RunFolder:
+            checked.agent.check_budget(training.envs.num_envs, checked.steps)
+            claim().write_settings(checked, record | {"env": training.envs.description})
+            return claim()
+
+        return _run(checked, env, record, list(hooks), progress, begin)
 
 
 def resume(
@@ -94,30 +105,23 @@ def resume(
 ) -> Run:
     """Continue a run from its newest whole checkpoint; ``steps`` gives it a new budget, counted from 0."""
     folder = RunFolder(run)
-    stored = folder.read_config()
-    before = validate(RunConfig, stored)
-    checked = load_config(RunConfig, before, overrides, last={} if steps is None else {"steps": steps})
-    _refuse_changes(before.to_config(), checked, "cannot change in a resume")
-    with _prepared(checked, env) as training, folder.locked():
-        if state := folder.read_checkpoint():
-            _refuse_changes(state["config"], checked, f"was changed in {folder.config.name} since the checkpoint")
-            refuse_other_spaces(state["spaces"], training.envs.observations.space, training.envs.actions.space)
-            if checked.steps != state["config"]["steps"] and checked.steps < state["step"]:
-                raise InputError(("steps", f"counts from the start, and the run is already at {state['step']:,}"))
-            if checked.eval.target_return != state["config"]["eval"].get("target_return"):
-                state["end"] = checked.steps  # The old target may have ended the run.
-            training.restore(state)
-            del state  # Lets go of the file.
-        relay = _hooks(checked, hooks, progress)
-        folder.write_config(checked)
-        training.run(folder, relay)
-    return _result(training)
+    folder.read_record()  # Before a lock is made in a folder that holds no run.
+    with distrusting(folder.path), folder.locked():
+        checkpoint = folder.read_checkpoint()
+        saved, written = stored_settings(folder, checkpoint)
+        checked = load_config(RunConfig, written, overrides, last={} if steps is None else {"steps": steps})
+        refuse_changes(written, checked, "cannot change in a resume")
+        resumption = Resumption(folder, checkpoint, saved, checked, env)
+        config, record, spaces = resumption.config, resumption.record, checkpoint and checkpoint["spaces"]
+        del checkpoint
+        return _run(config, env, record, list(hooks), progress, resumption.begin, spaces)
 
 
 def rehearse(config: RunConfig, env: MakeEnv | None) -> None:
     """Refuse all that ``train`` would, without training or writing anything."""
-    with _prepared(config, env):
+    with _prepared(config, EnvFactory(config.env, env, config.seed), {}, None) as training:
         _hooks(config, (), progress=False)
+        config.agent.check_budget(training.envs.num_envs, config.steps)
 
 
 def evaluate(
@@ -134,42 +138,70 @@ def evaluate(
     """Play a run's last (or best) policy, or a policy file's, without exploration.
 
     By default the episodes, their seeds and the step cap are those of the run's own evaluations.
+    ``env`` is the run's factory again, or one for another env, which is then played as it is.
     ``video`` is an MP4, WebM or GIF file that shows them, one after another.
     """
-    file = PolicyFile.read(run, best=best)
-    stored = file.record["config"]
-    given = {
-        "episodes": (stored["eval"]["episodes"] or 10) if episodes is None else episodes,
-        "max_steps": max_steps,
-    }
-    chosen = {key: value for key, value in given.items() if value is not None}
-    config = load_config(EvalConfig, stored["eval"], chosen, last={"target_return": None})
-    if config.episodes == 0 or (seed is not None and seed < 0):
-        raise InputError(
-            ("episodes", "should be at least 1") if config.episodes == 0 else ("seed", "cannot be negative")
-        )
-    seed = stored["seed"] if seed is None else int(seed)
-    factory = file.env_factory(env)
-    if video is not None:
-        path = video_path(video)
-        with closing(rendering_env(factory)) as shown:
-            refuse_other_spaces(file.record["spaces"], shown.observation_space, shown.action_space)
-            agent, context = file.build(num_envs=1, env=env, device=device, seed=seed)
+    with PolicyFile.opened(run, best=best) as file:
+        config = _eval_config(file.record["config"]["eval"], episodes, max_steps)
+        if seed is not None and seed < 0:
+            raise InputError(("seed", "cannot be negative"))
+        seed = file.record["config"]["seed"] if seed is None else int(seed)
+        factory, codecs = file.env_factory(env), file.codecs()
+        if video is not None:
+            path = video_path(video)
+            with closing(rendering_env(replace(factory, scoring=True))) as shown:
+                codecs.refuse_other_spaces(shown.observation_space, shown.action_space)
+                agent, context = file.build(num_envs=1, env=factory, device=device, seed=seed)
+                with agent.running():
+                    return film(agent, context, shown, factory, config, seed, path)
+        with evaluation_envs(factory, file.spec, config.episodes, codecs) as envs:
+            agent, _ = file.build(num_envs=envs.num_envs, env=factory, device=device, seed=seed)
             with agent.running():
-                return film(agent, context, shown, factory, config, seed, path)
-    with evaluation_envs(factory, file.spec, config.episodes) as envs:
-        refuse_other_spaces(file.record["spaces"], envs.observations.space, envs.actions.space)
-        agent, _ = file.build(num_envs=envs.num_envs, env=env, device=device, seed=seed)
-        with agent.running():
-            return play(agent, envs, config, seed)
+                return play(agent, envs, config, seed)
+
+
+def _eval_config(stored: State, episodes: int | None, max_steps: int | None) -> EvalConfig:
+    given = {"episodes": (stored["episodes"] or 10) if episodes is None else episodes}
+    given |= {} if max_steps is None else {"max_steps": max_steps}
+    config = load_config(EvalConfig, stored, given, last={"target_return": None})
+    if config.episodes == 0:
+        raise InputError(("episodes", "should be at least 1"))
+    return config
+
+
+def _run(
+    config: RunConfig,
+    env: MakeEnv | None,
+    record: State,
+    hooks: list[object],
+    progress: bool,
+    begin: Callable[[Training], RunFolder],
+    spaces: State | None = None,
+) -> Run:
+    """``begin`` has the last chance to refuse, and readies the folder. ``spaces`` are a checkpoint's."""
+    factory = EnvFactory(config.env, env, config.seed, masked=bool(spaces and spaces["masked"]))
+    while True:
+        with _prepared(config, factory, record, spaces) as training:
+            relay = _hooks(config, hooks, progress)
+            folder = begin(training)
+            try:
+                training.run(folder, relay)
+            except MaskAppeared:  # Start again, with an agent that is built for masks.
+                folder.best.unlink(missing_ok=True)
+                factory = replace(factory, masked=True)
+            except MemoryError as error:
+                raise RunError(f"ran out of memory at step {training.step:,}: {error}") from error
+            else:
+                return Run(folder.path, training.step, training.seconds, training.evaluation)
 
 
 @contextmanager
-def _prepared(config: RunConfig, env: MakeEnv | None) -> Iterator[Training]:
+def _prepared(config: RunConfig, factory: EnvFactory, record: State, spaces: State | None) -> Iterator[Training]:
     """Make the envs and the agent. All that can be refused is, before any file is written."""
-    spec, factory = config.agent, EnvFactory(config.env, env)
-    with open_envs(factory, spec, config.env.num_envs) as envs:
-        if env is not None and config.eval.episodes:
+    spec = config.agent
+    codecs, fits = Codecs.stored(spec, spaces) if spaces else None, partial(check_run_memory, config)
+    with seeded_globals(config.seed), open_envs(factory, spec, config.env.num_envs, codecs, fits) as envs:
+        if factory.make is not None and config.eval.episodes:
             with closing(factory.first(1)) as another:  # Evaluation must not be handed a training env.
                 refuse_repeats([*envs.members, another])
         envs.reset(seeds.branch(config.seed, seeds.ENVS))
@@ -179,7 +211,7 @@ def _prepared(config: RunConfig, env: MakeEnv | None) -> Iterator[Training]:
             num_envs=envs.num_envs,
             steps=config.steps,
             seed=seeds.branch(config.seed, seeds.AGENT),
-            masked=envs.mask is not None,
+            masked=spaces["masked"] if spaces else envs.mask is not None,
             device=config.device,
             executor=config.executor,
             threads=config.threads,
@@ -192,9 +224,10 @@ def _prepared(config: RunConfig, env: MakeEnv | None) -> Iterator[Training]:
                 agent = spec.build(context)
         except MemoryError as error:
             raise InputError(("agent", f"does not fit in memory: {error}")) from error
-        capture(agent, "agent")  # What cannot be saved fails now, not at the first checkpoint.
-        envs.state_dict()
-        yield Training(config, envs, agent, context, Evaluator(config, factory, context))
+        store.check(capture(agent, "agent"), "agent")  # What cannot be saved fails now, not at the first checkpoint.
+        store.check(envs.state_dict(), "env")
+        seed_globals(config.seed, seeds.AGENT)  # torch may have been imported only now.
+        yield Training(config, envs, agent, context, Evaluator(config, factory, context), record)
 
 
 def _model(factory: EnvFactory) -> Any:
@@ -210,22 +243,3 @@ def _model(factory: EnvFactory) -> Any:
 def _hooks(config: RunConfig, hooks: Iterable[object], progress: bool) -> Any:
     loggers = [logger.build() for logger in config.loggers]
     return registry.hooks(StopAtTarget(), *hooks, *loggers, *([Progress()] if progress else []))
-
-
-def _refuse_changes(before: State, after: RunConfig, message: str) -> None:
-    fixed = {key: value for key, value in before.items() if key not in MAY_CHANGE}
-    if changed := list(_differences(fixed, after.to_config(), "")):
-        raise InputError(*((path, f"{message}; only {', '.join(MAY_CHANGE)} may") for path in changed))
-
-
-def _differences(before: Any, after: Any, path: str) -> Iterator[str]:
-    """Keys that only ``after`` has are fields that a later release added, and do not count."""
-    if isinstance(before, Mapping) and isinstance(after, Mapping):
-        for key, value in before.items():
-            yield from _differences(value, after.get(key), f"{path}.{key}".lstrip("."))
-    elif before != after and not (path.endswith("name") and str(after).endswith(f":{before}")):
-        yield path
-
-
-def _result(training: Training) -> Run:
-    return Run(training.folder.path, training.step, training.seconds, training.evaluation)

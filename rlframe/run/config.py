@@ -106,6 +106,12 @@ class RunConfig(Spec):
             raise ValueError(f"should be auto, cpu, cuda or cuda:N, but is {device!r}")
         return device.lower()
 
+    @model_validator(mode="after")
+    def _agent_suits_the_run(self) -> Self:
+        """So that ``config.yaml`` holds the numbers that were used."""
+        object.__setattr__(self, "agent", self.agent.for_run(self.env.num_envs, self.steps))
+        return self
+
     @property
     def eval_every(self) -> int:
         return max(self.steps // 10, 10_000) if self.eval.every is None else self.eval.every

@@ -1,13 +1,14 @@
 """Whole episodes without exploration, on envs and an agent that training never sees."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, pstdev
 
 import numpy as np
 
 from rlframe.interfaces.agent import Agent, AgentSpec
 from rlframe.run import seeds
+from rlframe.run.codecs import Codecs
 from rlframe.run.config import EvalConfig
 from rlframe.run.envs import Envs, open_envs
 from rlframe.run.factory import EnvFactory
@@ -43,8 +44,8 @@ def evaluation_width(factory: EnvFactory, episodes: int) -> int:
     return min(episodes, MAX_ENVS.get(factory.config.vector, factory.config.num_envs))
 
 
-def evaluation_envs(factory: EnvFactory, spec: AgentSpec, episodes: int) -> Envs:
-    return open_envs(factory, spec, evaluation_width(factory, episodes))
+def evaluation_envs(factory: EnvFactory, spec: AgentSpec, episodes: int, codecs: Codecs) -> Envs:
+    return open_envs(replace(factory, scoring=True), spec, evaluation_width(factory, episodes), codecs)
 
 
 def play(

@@ -2,20 +2,24 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from rlframe.errors import InputError, RunError
 from rlframe.interfaces.agent import Agent
 from rlframe.interfaces.context import Context
-from rlframe.interfaces.state import State
+from rlframe.interfaces.state import State, restore
 from rlframe.run import seeds, store
+from rlframe.run.codecs import Codecs
 from rlframe.run.config import RunConfig
 from rlframe.run.envs import EnvFailure
 from rlframe.run.evaluation import Evaluation, evaluation_envs, play
 from rlframe.run.factory import EnvFactory
+from rlframe.run.global_generators import seeded_globals
 
 
 class Evaluator:
@@ -28,34 +32,55 @@ class Evaluator:
         self._best: float | None = None
 
     def evaluate(self, policy: State, best_path: Path, poll: Callable[[], None]) -> Evaluation:
-        config = self.config
-        try:
-            with evaluation_envs(self.factory, config.agent, config.eval.episodes) as envs:
-                agent = self._fresh_agent(envs.num_envs)
-                agent.load_state_dict(policy["agent"])
-                evaluation = play(agent, envs, config.eval, config.seed, poll)
-        except (RunError, InputError) as error:
-            self.failed = True
-            raise EnvFailure(f"in evaluation, {error}", getattr(error, "trace", "")) from error
-        if evaluation.mean_return > self._best_so_far(best_path):
+        if self._best is None:
+            self._best = self._score_again(best_path, policy, poll)
+        evaluation = self._play(policy, poll)
+        if evaluation.mean_return > self._best:
             store.save(best_path, "policy", policy | {"eval_return": evaluation.mean_return})
             self._best = evaluation.mean_return
         return evaluation
 
-    def _fresh_agent(self, num_envs: int) -> Agent:
+    def _score_again(self, path: Path, current: State, poll: Callable[[], None]) -> float:
+        """A best policy from before a resume may have been scored with other settings, or by other code."""
+        if not path.exists():
+            return -math.inf
+        try:
+            best = store.load(path, "policy")
+        except store.Damaged:
+            return -math.inf
+        score = self._play(best, poll).mean_return
+        if score != best.get("eval_return"):
+            store.save(path, "policy", current | {"step": best["step"], "agent": best["agent"], "eval_return": score})
+        return score
+
+    def _play(self, policy: State, poll: Callable[[], None]) -> Evaluation:
+        config, codecs = self.config, Codecs(self.context.observations, self.context.actions)
+        try:
+            with (
+                seeded_globals(config.seed, seeds.EVALUATION),
+                evaluation_envs(self.factory, config.agent, config.eval.episodes, codecs) as envs,
+            ):
+                return play(self._acting(policy["agent"], envs.num_envs), envs, config.eval, config.seed, poll)
+        except (RunError, InputError) as error:
+            self.failed = True
+            raise EnvFailure(f"in evaluation, {error}", getattr(error, "trace", "")) from error
+
+    def _acting(self, policy: State, num_envs: int) -> Agent:
+        """An agent with this policy, and otherwise as if it were new."""
         if self._agent is None:
             seed = seeds.branch(self.config.seed, seeds.POLICY)
             make_env = self.factory if self.config.agent.acts_with_env else None
             context = replace(self.context, num_envs=num_envs, seed=seed, learning=False, model=None, make_env=make_env)
             agent = self.config.agent.build(context)
-            self._agent = agent, deepcopy(agent.state_dict())
+            self._agent = agent, _copy_around(agent.state_dict(), policy)
         agent, initial = self._agent
-        agent.load_state_dict(deepcopy(initial))
+        agent.load_state_dict(_copy_around(initial, policy))
+        restore(agent, policy)
         return agent
 
-    def _best_so_far(self, path: Path) -> float:
-        """Read from the file, which can be newer than the checkpoint that the run resumed from."""
-        if self._best is None and path.exists():
-            with suppress(store.Damaged):
-                self._best = store.load(path, "policy")["eval_return"]
-        return -math.inf if self._best is None else self._best
+
+def _copy_around(state: Any, policy: Any) -> Any:
+    """A deep copy of ``state``, but an array that the policy will overwrite is the policy's own: it may be large."""
+    if isinstance(state, dict) and isinstance(policy, dict):
+        return {key: _copy_around(item, policy.get(key)) for key, item in state.items()}
+    return policy if isinstance(state, np.ndarray) and isinstance(policy, np.ndarray) else deepcopy(state)

@@ -19,7 +19,11 @@ def export(run: RunPath, out: RunPath | None = None, *, best: bool = False) -> P
     """Write a model from a batch of raw observations to ready actions; by default beside the policy."""
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise InputError(missing_extra("onnx"))
-    file = PolicyFile.read(run, best=best)
+    with PolicyFile.opened(run, best=best) as file:
+        return _export(file, out)
+
+
+def _export(file: PolicyFile, out: RunPath | None) -> Path:
     path = file.path.with_suffix(".onnx") if out is None else user_path(out)
     if path.suffix != ".onnx" or not path.parent.is_dir():
         raise InputError(f"{path} should end in .onnx, in a folder that exists")

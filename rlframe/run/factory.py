@@ -1,16 +1,21 @@
 """Makes envs as a config describes them."""
 
 import re
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from rlframe.errors import InputError, missing_extra
+from rlframe.run import seeds
+from rlframe.run.adapters import adapted
 from rlframe.run.config import EnvConfig
+from rlframe.run.global_generators import seed_globals
 from rlframe.run.layers import with_time_limit
 from rlframe.run.lookup import env_spec, wrapper_class
 from rlframe.wiring.arguments import untagged
@@ -27,6 +32,12 @@ class EnvFactory:
     config: EnvConfig
     make: MakeEnv | None = None
     """The user's own factory, in place of the id."""
+    seed: int = 0
+    """The run's, for envs whose constructors draw from a global generator."""
+    masked: bool = False
+    """Whether the env is known to give action masks, even if its ``reset`` gives none."""
+    scoring: bool = False
+    """Whether rewards should be those that are reported, from before any reward wrapper."""
 
     def __post_init__(self) -> None:
         if self.make is None and self.config.id is None:
@@ -38,14 +49,31 @@ class EnvFactory:
         """One env, with its wrappers."""
         if self.config.vector == "native" and self.config.wrappers:
             raise InputError(("env.wrappers", "are vector wrappers, but a single env is needed here; use vector: sync"))
-        env = self.first(1) if self.make else self._single()
+        env = self._adapted(self._made(1) if self.make else self._single())
         if isinstance(env, VectorEnv):
             env.close()
             raise InputError(("env", "a single env is needed here, but the factory makes a vector env"))
         return env
 
+    def numbered(self, number: int) -> Env:
+        """The env with this number among a run's, which is the same in whichever process it is made."""
+        seed_globals(self.seed, seeds.CONSTRUCTION, number)
+        return self()
+
     def first(self, count: int) -> Env | VectorEnv:
         """A vector env of ``count`` rows where the config or the factory calls for one, else the first of the envs."""
+        seed_globals(self.seed, seeds.CONSTRUCTION, 0)
+        return self._adapted(self._made(count))
+
+    def _adapted(self, env: AnyEnv) -> AnyEnv:
+        try:
+            with _explained():
+                return cast(AnyEnv, adapted(env, masked=self.masked, scoring=self.scoring))
+        except InputError:
+            env.close()
+            raise
+
+    def _made(self, count: int) -> Env | VectorEnv:
         config = self.config
         with _explained():
             if self.make:
@@ -64,13 +92,17 @@ class EnvFactory:
             if config.vector == "native" or spec.entry_point is None:
                 if spec.vector_entry_point is None:
                     raise InputError(("vector", f"{spec.id} has no native vector env; use sync or subprocess"))
-                limit: dict[str, Any] = (
-                    {"max_episode_steps": config.max_episode_steps} if config.max_episode_steps else {}
-                )
-                return self._wrapped(
-                    gymnasium.make_vec(spec, count, "vector_entry_point", **untagged(config.kwargs) | limit)
-                )
+                return self._wrapped(self._native(spec, count))
         return self._single()
+
+    def _native(self, spec: EnvSpec, count: int) -> VectorEnv:
+        limit = self.config.max_episode_steps
+        options = untagged(self.config.kwargs) | ({"max_episode_steps": limit} if limit else {})
+        if str(spec.vector_entry_point).startswith("ale_py") and options.get("reward_clipping", True):
+            # ALE would clip by itself, and the game's score would be lost.
+            env = gymnasium.make_vec(spec, count, "vector_entry_point", **options | {"reward_clipping": False})
+            return gymnasium.wrappers.vector.ClipReward(env, -1, 1)
+        return gymnasium.make_vec(spec, count, "vector_entry_point", **options)
 
     def _single(self) -> Env:
         config = self.config
@@ -97,8 +129,11 @@ def _explained() -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(*error.under("env")) from None
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         missing = isinstance(error, gymnasium.error.DependencyNotInstalled | ImportError)
         if missing and (package := re.search("|".join(_EXTRAS), str(error).lower())) and "v3" not in str(error):
             raise InputError(("env", missing_extra(_EXTRAS[package[0]]))) from error
-        raise InputError(("env", f"could not be made: {type(error).__name__}: {error}")) from error
+        line = traceback.extract_tb(error.__traceback__)[-1]  # A bare assert says nothing but its own text.
+        cause = str(error) if isinstance(error, Exception) else ""
+        cause = cause or f"`{line.line}` ({line.filename}, line {line.lineno})"
+        raise InputError(("env", f"could not be made: {type(error).__name__}: {cause}")) from error

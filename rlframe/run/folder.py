@@ -19,7 +19,7 @@ from rlframe.paths import user_path
 from rlframe.run import store
 from rlframe.run.config import RunConfig
 from rlframe.run.files import write_text, writing
-from rlframe.run.provenance import provenance, refuse_imports_from, with_same_plugins
+from rlframe.run.provenance import PLUGIN_FIELDS, with_same_plugins
 from rlframe.wiring.documents import read_document, write_document
 from rlframe.wiring.interpolation import interpolate
 from rlframe.wiring.registry import name_of
@@ -70,30 +70,37 @@ class RunFolder:
             try:
                 lock.acquire()
             except Timeout:
-                raise InputError(f"another process is training the run in {self.path}") from None
+                hint = f"if none is, as after a kill on a file system without locks, delete {lock.lock_file}"
+                raise InputError(f"another process is training the run in {self.path}; {hint}") from None
         try:
             yield
         finally:
             lock.release()
 
-    def write_config(self, config: RunConfig) -> None:
+    def write_settings(self, config: RunConfig, record: State) -> None:
         """``config.yaml`` comes last: once it is there, the run can be resumed."""
-        if not self.config.exists():
-            write_text(self.record, json.dumps(provenance(config), indent=2) + "\n")
+        write_text(self.record, json.dumps(record, indent=2) + "\n")
         write_text(self.config, write_document(config.stored()))
 
-    def read_config(self) -> State:
-        """The stored config, checked so that acting on it runs no code from this folder."""
+    def read_record(self) -> State:
+        """What ``run.json`` holds. Runs of format 1 have no ``code``, ``factory`` or ``env`` in it."""
         if not (self.config.is_file() and self.record.is_file()):
             raise InputError(f"{self.path} holds no run: it has no {self.config.name} and {self.record.name}")
-        record = read_document(self.record)
-        store.check_format(self.record, record.get("format"))
-        config = interpolate({key: value for key, value in read_document(self.config).items() if key != "out"})
-        refuse_imports_from(self.path, config.get("env"))
         try:
-            return dict(with_same_plugins(config, record["plugins"]))
-        except (KeyError, TypeError) as error:
+            record = dict(json.loads(self.record.read_bytes()))
+            store.check_format(self.record, record.get("format"))
+            record["plugins"] = [{key: one[key] for key in PLUGIN_FIELDS} for one in record["plugins"]]
+        except InputError:
+            raise
+        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
             raise InputError(f"{self.record} is damaged: {error!r}") from error
+        return record
+
+    def read_config(self) -> State:
+        """The stored config, not validated. Validation imports, so do it while ``distrusting`` the folder."""
+        plugins = self.read_record()["plugins"]
+        config = interpolate({key: value for key, value in read_document(self.config).items() if key != "out"})
+        return dict(with_same_plugins(config, plugins))
 
     def write_checkpoint(self, step: int, state: State) -> Path:
         """The two newest are kept."""

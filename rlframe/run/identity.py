@@ -7,12 +7,9 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-import gymnasium
-
 from rlframe.run.config import RunConfig
-from rlframe.run.factory import MakeEnv
+from rlframe.run.factory import EnvFactory, MakeEnv
 from rlframe.run.fingerprint import VERSIONED, Module, fingerprint, version
-from rlframe.run.layers import layers
 from rlframe.run.lookup import env_spec, wrapper_class
 from rlframe.wiring import registry
 from rlframe.wiring.component import components
@@ -28,8 +25,9 @@ def code_identity(config: RunConfig, env: MakeEnv | None) -> str | None:
     settings name, and the libraries. It is the same in a worker, and for every seed.
     """
     vector = config.env.vector == "native"
+    factory = EnvFactory(config.env, env)
     return fingerprint(
-        env if env is not None else _registration(str(config.env.id)),
+        factory.make or _registration(str(config.env.id)),
         [wrapper_class(wrapper["name"], vector=vector) for wrapper in config.env.wrappers],
         [type(component) for component in components(config.agent)],
         [_plugin_module(source) for source in registry.added_sources()],
@@ -86,16 +84,6 @@ def _call(value: Any) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     return getattr(value, "__qualname__", None) or getattr(value, "co_name", None) or fingerprint(value)
-
-
-def describe_env(env: Any) -> str:
-    """What a made env shows of itself: its wrappers and, if Gymnasium made it, its id and arguments."""
-    added_by_make = gymnasium.wrappers.OrderEnforcing | gymnasium.wrappers.PassiveEnvChecker
-    names = [type(layer).__name__ for layer in layers(env) if not isinstance(layer, added_by_make)]
-    if spec := getattr(env.unwrapped, "spec", None):
-        plain = {key: value for key, value in spec.kwargs.items() if isinstance(value, bool | int | float | str)}
-        names[-1] = " ".join([spec.id, *(f"{key}={plain[key]!r}" for key in sorted(plain) if key != "render_mode")])
-    return " around ".join(names)
 
 
 def differences(before: Any, after: Any, path: str = "") -> Iterator[str]:

@@ -2,27 +2,30 @@
 
 import logging
 import math
-import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from time import monotonic
+from typing import Any
 
 import numpy as np
 import pluggy
 
-from rlframe.errors import RunError
+from rlframe.errors import InputError, RunError, shell_command
 from rlframe.interfaces.agent import Agent
 from rlframe.interfaces.context import Context
-from rlframe.interfaces.state import State, capture
+from rlframe.interfaces.state import State, capture, restore
 from rlframe.run import seeds, store
+from rlframe.run.codecs import describe_spaces
 from rlframe.run.config import RunConfig
 from rlframe.run.envs import EnvFailure, Envs, NotFinite
 from rlframe.run.evaluation import Evaluation
 from rlframe.run.evaluator import Evaluator
 from rlframe.run.folder import RunFolder
-from rlframe.run.metrics import MetricsFile, Tally
-from rlframe.run.policy import describe_spaces, policy_record
+from rlframe.run.global_generators import global_state, set_global_state
+from rlframe.run.metrics import FIRST_COLUMNS, MetricsFile, Reports
+from rlframe.run.policy import policy_record
 from rlframe.run.signals import Interrupted, Signals
+from rlframe.wiring.hooks import runs_user_code
 from rlframe.wiring.registry import added_sources
 
 CHECKPOINT_SECONDS = 60
@@ -32,15 +35,22 @@ CHECKPOINT_SHARE = 0.02
 log = logging.getLogger("rlframe")
 
 
+class MaskAppeared(Exception):
+    """The env's first action mask came after the agent was built for none, and before any checkpoint."""
+
+
 class Training:
     """A run in progress, as hooks see it."""
 
-    def __init__(self, config: RunConfig, envs: Envs, agent: Agent, context: Context, evaluator: Evaluator) -> None:
+    def __init__(
+        self, config: RunConfig, envs: Envs, agent: Agent, context: Context, evaluator: Evaluator, provenance: State
+    ) -> None:
         self.config, self.envs, self.agent, self.context = config, envs, agent, context
         self.step = self.episodes = 0
         self.evaluation: Evaluation | None = None
         """The latest."""
-        self._evaluator, self._tally, self._signals = evaluator, Tally(), Signals()
+        self._evaluator, self._provenance, self._reports, self._signals = evaluator, provenance, Reports(), Signals()
+        self._awaits_mask = not context.masked
         self._end = config.steps
         self._logged_at = self._evaluated_at = self._saved_at = self._rows = 0
         self._began = monotonic()
@@ -56,11 +66,12 @@ class Training:
         self._end = min(self._end, self.step if evaluated else self.step + 1)
 
     def run(self, folder: RunFolder, hooks: pluggy.HookRelay) -> None:
-        self.folder, self._hooks, self._metrics = folder, hooks, MetricsFile(folder.metrics, self._rows)
+        self.folder, self._hooks = folder, hooks
+        self._metrics = MetricsFile(folder.metrics, self._rows, self._logged_at)
         self._save_by = math.inf if self.config.checkpoint_every else monotonic() + CHECKPOINT_SECONDS
         with self._signals, self.agent.running():
             try:
-                hooks.rlframe_run_start(training=self)
+                self._tell("rlframe_run_start")
                 with self._saving_on_failure():
                     self._report()
                     while self.step < self._end:
@@ -69,18 +80,39 @@ class Training:
                         self._report()
                         if self.step < self._end and (self.step >= self._due()["save"] or monotonic() >= self._save_by):
                             self.save()
+                    if self.config.eval.episodes and not self.evaluation:  # It had ended under other settings.
+                        self._evaluate()
                     self.save()
+                    self._poll()
             finally:
-                hooks.rlframe_run_end(training=self)
+                self._tell("rlframe_run_end")
+        if self.step >= self.config.steps and (reason := self.agent.why_untrained()):
+            raise RunError(f"nothing was learned in {self.step:,} steps: {reason}")
+
+    def _tell(self, name: str, **arguments: Any) -> None:
+        hook = getattr(self._hooks, name)
+        with self.agent.lent() if runs_user_code(hook) else nullcontext():
+            hook(training=self, **arguments)
 
     def _learn_until(self, step: float) -> None:
-        agent, envs, signals, tally, save_by = self.agent, self.envs, self._signals, self._tally, self._save_by
+        agent, envs, signals, tally, save_by = self.agent, self.envs, self._signals, self._reports.agent, self._save_by
         while self.step < step and not signals.received and monotonic() < save_by:
             transition = envs.step(agent.act(envs.obs, explore=True, mask=envs.mask))
+            if envs.mask is not None and self._awaits_mask:
+                self._meet_mask()
             if count := len(transition.reward):
                 self.step += count
                 if metrics := agent.observe(transition):
                     tally.add(metrics)
+
+    def _meet_mask(self) -> None:
+        if not self._saved_at:
+            raise MaskAppeared
+        self._awaits_mask = False
+        log.warning(
+            "the env gives action masks, but the run began without any. They are obeyed from here on; for learned "
+            "values that respect them too, return one from reset and train again"
+        )
 
     def _due(self) -> dict[str, float]:
         """The step at which each chore is next due. Each has its own cadence, counted from step 0."""
@@ -99,28 +131,32 @@ class Training:
             return
         try:
             if self.config.eval.episodes and self.step >= min(due["evaluate"], self._end):
-                self.evaluation = self._evaluator.evaluate(self._policy(), self.folder.best, self._poll)
-                self._evaluated_at, row["eval_return"] = self.step, self.evaluation.mean_return
+                row["eval_return"] = self._evaluate().mean_return
             self._count_episodes()
             row |= {"step": self.step, "episodes": self.episodes, "seconds": round(self.seconds, 3)}
-            row = self._tally.drain() | row
+            row = self._reports.drain(self._metrics) | row
             self._metrics.append(row)
             self._logged_at = self.step
             if "eval_return" in row:
-                self._hooks.rlframe_evaluation(training=self, evaluation=self.evaluation)
-            self._hooks.rlframe_metrics(training=self, metrics=row)
+                self._tell("rlframe_evaluation", evaluation=self.evaluation)
+            self._tell("rlframe_metrics", metrics=row)
         except RunError:
             raise
-        except Exception:  # A hook's or an evaluation env's own. The training is whole, so it is kept.
+        except (Exception, SystemExit):  # A hook's or an evaluation env's own. The training is whole, so it is kept.
             self.save()
             raise
+
+    def _evaluate(self) -> Evaluation:
+        self.evaluation = self._evaluator.evaluate(self._policy(), self.folder.best, self._poll)
+        self._evaluated_at = self.step
+        return self.evaluation
 
     def _count_episodes(self) -> None:
         for _, returns, lengths in self.envs.finished:
             self.episodes += len(returns)
-            self._tally.add({"return": math.fsum(returns), "length": sum(lengths)}, len(returns))
+            self._reports.own.add({"return": math.fsum(returns), "length": sum(lengths)}, len(returns))
         for name, total, count in self.envs.reported:
-            self._tally.add({name: total}, count)
+            self._reports.env.add({name: total}, count)
         self.envs.finished.clear()
         self.envs.reported.clear()
 
@@ -148,22 +184,28 @@ class Training:
         if self.config.env.id is None:
             return f"rlframe.resume({str(self.folder.path)!r}, env=...)"
         plugins = [word for source in added_sources() for word in ("--plugin", source)]
-        return shlex.join(["rlframe", "resume", str(self.folder.path), *plugins])
+        return shell_command(["rlframe", "resume", str(self.folder.path), *plugins])
 
     def _policy(self) -> State:
-        return policy_record(self.config, self.context, self.agent, self.step)
+        return policy_record(self._provenance, self.config, self.context, self.agent, self.step)
 
     def save(self, *, with_envs: bool = True) -> None:
         """Write a checkpoint, then the policy."""
         began, policy = monotonic(), self._policy()
         self._count_episodes()
         self._metrics.sync()
-        path = self.folder.write_checkpoint(self.step, self._state(with_envs))
+        try:
+            path = self.folder.write_checkpoint(self.step, self._state(with_envs))
+        except InputError as error:  # State that could be saved at the start has changed its kind.
+            store.save(self.folder.policy, "policy", policy)
+            raise RunError(
+                f"stopped at step {self.step:,} with the policy saved, but no checkpoint: {error}"
+            ) from error
         store.save(self.folder.policy, "policy", policy)
         self._saved_at = self.step
         if not self.config.checkpoint_every:
             self._save_by = monotonic() + max(CHECKPOINT_SECONDS, (monotonic() - began) / CHECKPOINT_SHARE)
-        self._hooks.rlframe_checkpoint(training=self, path=path)
+        self._tell("rlframe_checkpoint", path=path)
 
     def _state(self, with_envs: bool) -> State:
         return {
@@ -177,12 +219,14 @@ class Training:
             "evaluation": self.evaluation and vars(self.evaluation),
             "config": self.config.stored(),
             "spaces": describe_spaces(self.context),
-            "tally": self._tally.state_dict(),
+            "reports": self._reports.state_dict(),
+            "globals": global_state(),
             "agent": capture(self.agent, "agent"),
             "envs": self.envs.state_dict() if with_envs else None,
         }
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State, *, same_evaluation: bool) -> None:
+        """Without ``same_evaluation``, the last score was for other settings or code, and is forgotten."""
         self.step = self._saved_at = state["step"]
         self.episodes, self._logged_at, self._evaluated_at = (
             state["episodes"],
@@ -190,16 +234,21 @@ class Training:
             state["evaluated_at"],
         )
         self._rows, self._began = state["rows"], monotonic() - state["seconds"]
-        self.evaluation = state["evaluation"] and Evaluation(**state["evaluation"])
+        self.evaluation = Evaluation(**state["evaluation"]) if state["evaluation"] and same_evaluation else None
         if self.config.steps == state["config"]["steps"]:
             self._end = state["end"]
-        self._tally.load_state_dict(state["tally"])
-        self.agent.load_state_dict(state["agent"])
+        if "tally" in state:  # Format 1 had one for all.
+            for name, total in state["tally"]["totals"].items():
+                (self._reports.own if name in FIRST_COLUMNS else self._reports.agent).totals[name] = total
+        self._reports.load_state_dict(state.get("reports", {}))
+        restore(self.agent, state["agent"])
         if state["envs"] is None:
             self.envs.reset(seeds.branch(self.config.seed, seeds.RESTART, self.step))
             lost = dict.fromkeys(range(self.envs.num_envs), "an env failed before the checkpoint")
         else:
             lost = self.envs.load_state_dict(state["envs"])
+        if "globals" in state:
+            set_global_state(state["globals"])
         if lost:
             self.agent.truncate(np.array(list(lost)))
             log.warning(

@@ -1,8 +1,11 @@
 """A trained policy, apart from its run."""
 
+import logging
 import os
+import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,41 +17,37 @@ from rlframe.errors import InputError
 from rlframe.interfaces.agent import Agent, AgentSpec
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.records import Array
-from rlframe.interfaces.state import State
+from rlframe.interfaces.state import State, capture, restore
 from rlframe.run import seeds, store
+from rlframe.run.codecs import Codecs, describe_spaces
 from rlframe.run.config import EnvConfig, RunConfig
-from rlframe.run.envs import NotFinite, codecs
+from rlframe.run.envs import NotFinite
 from rlframe.run.factory import EnvFactory, MakeEnv
 from rlframe.run.folder import RunFolder
-from rlframe.run.provenance import provenance, refuse_imports_from, with_same_plugins
-from rlframe.spaces import describe_space, space_from_description
+from rlframe.run.global_generators import seeded_globals
+from rlframe.run.identity import factory_identity
+from rlframe.run.imports import distrusting
+from rlframe.run.layers import single_spaces
+from rlframe.run.masks import MASK
+from rlframe.run.memory import check_agent_memory
+from rlframe.run.provenance import with_same_plugins
 from rlframe.wiring.spec import validate
 
 RunPath = str | os.PathLike[str]
 
+_ACTING = threading.RLock()
+"""An agent acts in buffers of its own, and draws by swapping torch's generator, so policies take turns."""
 
-def describe_spaces(context: Context) -> State:
-    return {
-        "observation": describe_space(context.observations.space),
-        "action": describe_space(context.actions.space),
-        "masked": context.masked,
-    }
+log = logging.getLogger("rlframe")
 
 
-def refuse_other_spaces(saved: State, observation_space: Any, action_space: Any) -> None:
-    for name, space in ("observation", observation_space), ("action", action_space):
-        if (trained := space_from_description(saved[name])) != space:
-            raise InputError(("env", f"has the {name} space {space!s:.150}, but the run's was {trained!s:.150}"))
-
-
-def policy_record(config: RunConfig, context: Context, agent: Agent, step: int) -> State:
+def policy_record(provenance: State, config: RunConfig, context: Context, agent: Agent, step: int) -> State:
     """What a policy file holds. Refuses a policy that has gone bad, so that it overwrites no good one."""
-    state = agent.policy_state()
+    state = capture(agent.policy_state(), "agent")
     for name, array in _arrays(state, ""):
-        if array.dtype.kind == "f" and np.isnan(array).any():
+        if array.dtype.kind == "f" and array.size and np.isnan(array.max()):
             raise NotFinite(f"the agent's {name} is nan")
-    spaces = describe_spaces(context)
-    return {**provenance(config), "step": step, "config": config.stored(), "spaces": spaces, "agent": state}
+    return provenance | {"step": step, "config": config.stored(), "spaces": describe_spaces(context), "agent": state}
 
 
 def _arrays(value: Any, name: str) -> Iterator[tuple[str, Array]]:
@@ -66,50 +65,76 @@ class PolicyFile:
     spec: AgentSpec
 
     @classmethod
-    def read(cls, run: RunPath, *, best: bool = False) -> "PolicyFile":
-        """From a policy file, or from a run folder's last or best one."""
+    @contextmanager
+    def opened(cls, run: RunPath, *, best: bool = False) -> Iterator["PolicyFile"]:
+        """A policy file, or a run folder's last or best one. Within the block, nothing beside it can be imported."""
         folder = RunFolder(run)
         path = (folder.best if best else folder.policy) if folder.path.is_dir() else folder.path
         if not path.is_file():
             hint = "; the run has saved none yet" if folder.config.exists() else ""
             raise InputError(f"there is no policy at {path}{hint}")
-        record = store.load(path, "policy")
-        return cls(
-            path,
-            record,
-            AgentSpec.from_config(with_same_plugins(record["config"]["agent"], record["plugins"])),
-        )
+        with distrusting(path.parent):
+            record = store.load(path, "policy")
+            spec = AgentSpec.from_config(with_same_plugins(record["config"]["agent"], record["plugins"]))
+            with seeded_globals(record["config"]["seed"], seeds.EVALUATION):
+                yield cls(path, record, spec)
+
+    def codecs(self) -> Codecs:
+        return Codecs.stored(self.spec, self.record["spaces"])
 
     def env_factory(self, env: MakeEnv | None) -> EnvFactory:
-        stored = self.record["config"]["env"] | ({"id": None} if env else {})
-        refuse_imports_from(self.path.parent, stored)
+        """The run's settings belong to the run's own env. Any other factory's env is taken as it is."""
+        stored = self.record["config"]["env"]
+        own = self._factory(stored | ({} if env is None else {"id": None}), env)
+        settings = [key for key in ("kwargs", "wrappers", "max_episode_steps") if stored[key]]
+        if env is None or not settings or self.record.get("factory") == factory_identity(env) is not None:
+            return own
+        plain = {"num_envs": stored["num_envs"], "vector": stored["vector"]}
+        factory, applied = self._factory(plain, env), []
+        overridden = stored["kwargs"].keys() & getattr(env, "keywords", {}).keys()
+        if "factory" not in self.record and stored["id"] is None and not overridden:  # Format 1 did not record it.
+            factory, applied = own, settings
+        elif stored["wrappers"] and not self._fits(factory):
+            factory, applied = self._factory(plain | {"wrappers": stored["wrappers"]}, env), ["wrappers"]
+        fates = [f"env.{key} {'is' if key in applied else 'is not'} applied to it" for key in settings]
+        log.warning("this factory is not known to be the one that the run was trained with; %s", ", ".join(fates))
+        return factory
+
+    def _factory(self, settings: State, env: MakeEnv | None) -> EnvFactory:
         try:
-            config = validate(EnvConfig, stored)
+            config = validate(EnvConfig, settings)
         except InputError as error:
             raise InputError(*error.under("env")) from None
-        return EnvFactory(config, env)
+        return EnvFactory(config, env, seed=self.record["config"]["seed"], masked=self.record["spaces"]["masked"])
+
+    def _fits(self, factory: EnvFactory) -> bool:
+        with closing(factory.first(1)) as env, suppress(InputError):
+            self.codecs().refuse_other_spaces(*single_spaces(env))
+            return True
+        return False
 
     def build(self, *, num_envs: int, env: MakeEnv | None, device: str, seed: int | None) -> tuple[Agent, Context]:
-        spaces, config = self.record["spaces"], self.record["config"]
-        observations, actions = codecs(
-            self.spec, *(space_from_description(spaces[key]) for key in ("observation", "action"))
-        )
+        config, (observations, actions) = self.record["config"], self.codecs()
+        make_env = None
+        if self.spec.acts_with_env:
+            make_env = env if isinstance(env, EnvFactory) else self.env_factory(env)
         context = Context(
             observations=observations,
             actions=actions,
             num_envs=num_envs,
             steps=config["steps"],
             seed=seeds.branch(config["seed"] if seed is None else seed, seeds.POLICY),
-            masked=spaces["masked"],
+            masked=self.record["spaces"]["masked"],
             learning=False,
             device=device,
             executor=config["executor"],
-            make_env=self.env_factory(env) if self.spec.acts_with_env else None,
+            make_env=make_env,
         )
+        check_agent_memory(self.spec, context)
         collect_if_grown()
         with collector_paused():
             agent = self.spec.build(context)
-        agent.load_state_dict(self.record["agent"])
+        restore(agent, self.record["agent"])
         return agent, context
 
 
@@ -121,7 +146,7 @@ class Policy:
         self.observation_space, self.action_space = context.observations.space, context.actions.space
 
     def __call__(self, obs: Any, mask: Any = None, *, explore: bool = False) -> Any:
-        """``mask`` is the env's ``info["action_mask"]``; ``explore`` samples as in training."""
+        """``mask`` is the env's action mask, unless ``obs`` holds it; ``explore`` samples as in training."""
         context = self.context
         try:
             encoded = context.observations.encode([obs])
@@ -129,13 +154,23 @@ class Policy:
             raise InputError(f"the policy takes one observation of {self.observation_space!s:.150}: {error}") from error
         if not np.isfinite(encoded).all():
             raise InputError("the observation is not finite")
+        if mask is None and context.masked and isinstance(obs, Mapping):
+            mask = obs.get(MASK)
         if mask is not None:
-            mask = np.array([mask], bool)
-            if mask.shape != (1, context.actions.n) or not mask.any():
-                raise InputError(f"the mask should have {context.actions.n} entries, and allow an action")
+            mask = self._encoded(mask)
         elif context.masked and context.observations.form == "array":
-            warnings.warn("this policy was trained with action masks; pass info['action_mask']", stacklevel=2)
-        return context.actions.decode(self.agent.act(encoded, explore=explore, mask=mask))[0]
+            warnings.warn("this policy was trained with action masks; pass the env's as `mask`", stacklevel=2)
+        with _ACTING:
+            return context.actions.decode(self.agent.act(encoded, explore=explore, mask=mask))[0]
+
+    def _encoded(self, mask: Any) -> Array:
+        try:
+            encoded = self.context.actions.encode_mask([mask])
+        except ValueError as error:
+            raise InputError(str(error)) from error
+        if not self.context.actions.allows_any(encoded)[0]:
+            raise InputError("the mask should allow an action")
+        return encoded
 
     def __repr__(self) -> str:
         return f"<Policy {self.name}: {self.observation_space!s:.80} -> {self.action_space!s:.80}>"
@@ -153,5 +188,6 @@ def load_policy(
 
     No env is made, unless the agent searches one to act; ``env`` is then its factory, if it has no id.
     """
-    file = PolicyFile.read(run, best=best)
-    return Policy(*file.build(num_envs=1, env=env, device=device, seed=seed), file.record["config"]["agent"]["name"])
+    with PolicyFile.opened(run, best=best) as file:
+        agent, context = file.build(num_envs=1, env=env, device=device, seed=seed)
+    return Policy(agent, context, file.record["config"]["agent"]["name"])

@@ -4,7 +4,7 @@ import numpy as np
 
 from rlframe.errors import InputError
 
-AGENT, ENVS, EVALUATION, POLICY, RESTART = range(5)
+AGENT, ENVS, EVALUATION, POLICY, RESTART, CONSTRUCTION = range(6)
 
 
 def branch(seed: int | np.random.SeedSequence, *keys: int) -> np.random.SeedSequence:

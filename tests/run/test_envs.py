@@ -77,7 +77,7 @@ def test_masks_belong_to_their_observations():
 
 def test_evaluation_does_not_favour_short_episodes():
     lengths = itertools.cycle([1, 10])
-    run = rlframe.train({"agent": SMALL_PPO, "steps": 1, "eval": {"episodes": 2}}, env=lambda: Counter(next(lengths)))
+    run = rlframe.train({"agent": SMALL_PPO, "steps": 32, "eval": {"episodes": 2}}, env=lambda: Counter(next(lengths)))
     assert run.evaluation.mean_return == 5.5
 
 

@@ -169,9 +169,9 @@ def test_a_half_written_row_is_dropped():
 def test_a_later_format_is_refused_not_taken_for_damage(monkeypatch):
     folder = crashed(WALK)
     with monkeypatch.context() as patch:
-        patch.setattr(store, "FORMAT", 2)
+        patch.setattr(store, "FORMAT", store.FORMAT + 1)
         store.save(max(folder.glob("checkpoints/*")), "checkpoint", {})
-    with pytest.raises(rlframe.InputError, match=r"format 2.*upgrade"):
+    with pytest.raises(rlframe.InputError, match=r"format \d+.*upgrade"):
         rlframe.resume(folder)
 
 

@@ -4,12 +4,12 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 import rlframe
-from rlframe.run.envs import codecs
+from rlframe.run.codecs import Codecs
 
 
 def learner(name, states=4, actions=2, *, num_envs=1, masked=False, **options):
     spec = rlframe.build("agent", {"name": name, **options})
-    observations, actions = codecs(spec, Discrete(states) if isinstance(states, int) else states, Discrete(actions))
+    observations, actions = Codecs.of(spec, Discrete(states) if isinstance(states, int) else states, Discrete(actions))
     seed = np.random.SeedSequence(0)
     facts = {"num_envs": num_envs, "steps": 1000, "seed": seed, "masked": masked}
     return spec.build(rlframe.Context(observations=observations, actions=actions, **facts))

@@ -4,7 +4,7 @@ import numpy as np
 from gymnasium import spaces
 
 import rlframe
-from rlframe.run.envs import codecs
+from rlframe.run.codecs import Codecs
 
 AGENTS = ["reinforce", "vpg", "actor_critic", "a2c", "a3c", "trpo", "ppo"]
 OBSERVATIONS = spaces.Box(-np.inf, np.inf, (3,))
@@ -13,7 +13,7 @@ DISCRETE, CONTINUOUS = spaces.Discrete(3), spaces.Box(-1, 1, (2,))
 
 def make_agent(config, actions=DISCRETE, observations=OBSERVATIONS, num_envs=1, executor="auto", steps=10**9):
     spec = rlframe.build("agent", {"normalize_obs": False, "normalize_reward": False} | config)
-    encoder, decoder = codecs(spec, observations, actions)
+    encoder, decoder = Codecs.of(spec, observations, actions)
     seed = np.random.SeedSequence(0)
     context = rlframe.Context(
         observations=encoder, actions=decoder, num_envs=num_envs, steps=steps, seed=seed, executor=executor

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 from rlframe import RunConfig
 from rlframe.run import api
-from rlframe.study import sweeping
+from rlframe.study import grid, sweeping
 from rlframe.wiring.config import load_config
 from sweeps import Inline
 
@@ -50,7 +50,11 @@ def _two_seeds(source, axes, seeds, last, expand=sweeping.expand):
 
 @contextmanager
 def short_runs():
-    with patch.object(api, "load_config", _short_config), patch.object(sweeping, "expand", _two_seeds):
+    with (
+        patch.object(api, "load_config", _short_config),
+        patch.object(grid, "load_config", _short_config),
+        patch.object(sweeping, "expand", _two_seeds),
+    ):
         yield
 
 

@@ -1,5 +1,6 @@
 """Tiny envs with known behaviour. Configs reach them as ``toy_envs:Name-v0``."""
 
+import itertools
 import os
 
 import gymnasium as gym
@@ -51,7 +52,7 @@ class Walk(gym.Env):
     action_space = spaces.Discrete(2)
 
     def __init__(self, fault=None, at=0, unless=None):
-        self.fault, self.at, self.unless, self.steps = fault, at, unless, 0
+        self.fault, self.at, self.unless, self.steps = fault, at, unless, itertools.count(1)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -59,13 +60,12 @@ class Walk(gym.Env):
         return self.cell, {}
 
     def step(self, action):
-        self.steps += 1
         self.time += 1
         self.cell = int(np.clip(self.cell + 2 * action - 1 + self.np_random.integers(-1, 2), 0, 4))
         reward = float(self.cell)
         if self.fault == "unrepeatable":
             reward += int.from_bytes(os.urandom(4)) / 2**40
-        elif self.steps == self.at and not (self.unless and os.path.exists(self.unless)):  # noqa: PTH110
+        elif next(self.steps) == self.at and not (self.unless and os.path.exists(self.unless)):  # noqa: PTH110
             if self.fault == "raise":
                 raise ConnectionError("the simulator is gone")
             if self.fault == "exit":

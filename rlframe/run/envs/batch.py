@@ -15,15 +15,20 @@ from rlframe.spaces import Actions, Observations
 
 REPLAY_LIMIT = 100_000
 """The most steps that are logged in order to restore an env."""
+ENV_ERRORS = (Exception, SystemExit)
+"""An env that calls ``sys.exit`` has failed like any other, whatever its exit code."""
 
 
 class EnvFailure(RunError):
     """An env raised an exception, or broke its own spaces."""
 
     @classmethod
-    def of(cls, error: Exception, env: int | None = None) -> Self:
+    def of(cls, error: BaseException, env: int | None = None) -> Self:
         who = "the env" if env is None else f"env {env}"
-        return cls(f"{who} raised {type(error).__name__}: {error}", "".join(traceback.format_exception(error)))
+        what = (
+            f"called sys.exit({error})" if isinstance(error, SystemExit) else f"raised {type(error).__name__}: {error}"
+        )
+        return cls(f"{who} {what}", "".join(traceback.format_exception(error)))
 
 
 class NotFinite(RunError):
@@ -48,7 +53,10 @@ class Envs(ABC):
 
     obs: Array
     mask: Array | None = None
+    """None until an env has given a mask."""
     time_limit: int | None = None
+    description: str = ""
+    """Of the first env, to tell whether a run is resumed on another."""
     members: Sequence[Any] = ()
     """The envs themselves, where they are in this process."""
 
@@ -101,11 +109,13 @@ class Envs(ABC):
             raise ValueError(f"episode_metrics has {name} = {total}")
         self.reported.append((name, total, count))
 
-    def _offers_masks(self, info: State) -> bool:
-        return "action_mask" in info and self.actions.kind == "discrete" and not self.actions.space.shape
 
-    def _as_mask(self, masks: object) -> Array:
-        mask = np.array(masks, bool)
-        if mask.shape[1:] != self.actions.counts:
-            raise ValueError(f"action_mask has the shape {mask.shape[1:]}, but there are {self.actions.n} actions")
-        return mask
+def column(values: Any, dtype: type, name: str) -> Array:
+    """A new array of one value for each env. Envs that compute with arrays often return arrays of one element."""
+    try:
+        return np.array(values, dtype).reshape(len(values))
+    except ValueError:
+        if shapes := [np.shape(value) for value in values if np.size(value) != 1]:
+            advice = "a wrapper can combine its parts"
+            raise ValueError(f"the {name} has the shape {shapes[0]}, but must be one number; {advice}") from None
+        return np.array([np.ravel(value).item() for value in values], dtype)

@@ -9,22 +9,20 @@ import numpy as np
 
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
-from rlframe.run.envs.batch import REPLAY_LIMIT, EnvFailure, Envs, Episodes, refuse_repeats
+from rlframe.run.envs.batch import ENV_ERRORS, REPLAY_LIMIT, EnvFailure, Envs, Episodes, column, refuse_repeats
+from rlframe.run.envs.engines import engine_of
+from rlframe.run.envs.hidden_state import plain_attributes, warn_of_hidden_state
 from rlframe.run.envs.own_state import generator_state, has_own_state, load_own_state, save_own_state
+from rlframe.run.envs.streams import Streams
 from rlframe.run.factory import Env
+from rlframe.run.global_generators import global_state, set_global_state
 from rlframe.run.layers import time_limit
+from rlframe.run.masks import MASK, read_masks, refuse_empty
+from rlframe.run.scores import SCORE, has_scores
 from rlframe.run.seeds import branch, reset_seed
 from rlframe.spaces import Actions, Observations
 
 _PLAIN = (int, float, np.float64)
-
-
-def _column(values: tuple[Any, ...], dtype: type) -> Array:
-    """One value for each env. Envs that compute with arrays often return some as arrays of one element."""
-    try:
-        return np.array(values, dtype).reshape(len(values))
-    except ValueError:
-        return np.array([np.ravel(value).item() for value in values], dtype)
 
 
 class LocalEnvs(Envs):
@@ -34,41 +32,49 @@ class LocalEnvs(Envs):
     def __init__(self, envs: list[Env], observations: Observations, actions: Actions, first: int = 0) -> None:
         super().__init__(len(envs), observations, actions, first)
         refuse_repeats(envs)
-        self.members = envs
-        self.envs, self.own_state, self.time_limit = envs, has_own_state(envs[0]), time_limit(envs[0])
-        self._everything = np.ones(actions.n, bool)
-        self._floats = observations.dtype.kind == "f"
+        self.members, self.own_state, self.time_limit = envs, has_own_state(envs[0]), time_limit(envs[0])
+        self._streams, self._engine = Streams(envs, self._position), engine_of(envs[0])
+        self.envs = self._streams.envs
+        self._floats, self._scored = observations.dtype.kind == "f", has_scores(envs[0])
+        self._discrete = not actions.continuous
+
+    def _position(self, index: int) -> tuple[int, int]:
+        return self.seeds[index], self.clock - self.started[index]
 
     def reset(self, seed: np.random.SeedSequence) -> None:
         self.rngs = [np.random.default_rng(branch(seed, row)) for row in self.rows.tolist()]
         self.seeds = [reset_seed(rng) for rng in self.rngs]
+        self.origins: list[Array | None] = [None] * self.num_envs
         self.clock, self.started, self.returns = 0, [0] * self.num_envs, [0.0] * self.num_envs
         self.log: deque[Array] = deque(maxlen=0 if self.own_state else REPLAY_LIMIT)
         self.obs = np.zeros((self.num_envs, *self.observations.shape), self.observations.dtype)
+        self.mask = None if self.mask is None else self.mask.copy()
         for index, episode_seed in enumerate(self.seeds):
             self._begin(index, episode_seed)
+        self._check_finite("observation", self.obs)
 
     def _begin(self, index: int, seed: int | None) -> None:
         """Start an episode, writing into ``obs`` and ``mask``, which nobody else has seen yet."""
+        self.started[index], self.returns[index] = self.clock, 0.0
         try:
-            raw, info = self.envs[index].reset(seed=seed)
+            raw, info = self._engine.reset(self.envs[index], seed, self.origins[index])
             self.obs[index] = self.observations.encode([raw])[0]
-            if self.mask is None and self.clock == 0 and self._offers_masks(info):
+            if self.mask is None and self._discrete and MASK in info:
                 self.mask = np.ones((self.num_envs, self.actions.n), bool)
             if self.mask is not None:
-                self.mask[index] = self._masks([info])[0]
-        except Exception as error:
+                self.mask[index] = self._masks([info], False)[0]
+        except ENV_ERRORS as error:
             raise EnvFailure.of(error, self.rows[index]) from error
-        self._check_finite("observation", self.obs)
-        self.started[index], self.returns[index] = self.clock, 0.0
 
     def _begin_next(self, index: int) -> None:
-        if not self.own_state:
-            self.seeds[index] = reset_seed(self.rngs[index])
+        self.seeds[index] = reset_seed(self.rngs[index])
+        self.origins[index] = self._engine.origin(self.envs[index])
         self._begin(index, None if self.own_state else self.seeds[index])
 
-    def _masks(self, infos: Any) -> Array:
-        return self._as_mask([info.get("action_mask", self._everything) for info in infos])
+    def _masks(self, infos: Any, ended: Any) -> Array:
+        mask = read_masks(infos, self.actions)
+        refuse_empty(mask, self.actions, ended)
+        return mask
 
     def step(self, action: Array) -> Transition:
         self._check_action(action)
@@ -77,19 +83,23 @@ class LocalEnvs(Envs):
             for env, ready in zip(self.envs, self.actions.decode(action), strict=True):
                 results.append(env.step(ready))
             raw, rewards, terminated, truncated, infos = zip(*results, strict=True)
-            reward, obs = _column(rewards, np.float64), self.observations.encode(raw)
-            flags = _column(terminated, bool), _column(truncated, bool)
-            mask = None if self.mask is None else self._masks(infos)
-        except Exception as error:
+            reward, obs = column(rewards, np.float64, "reward"), self.observations.encode(raw)
+            ends, cut = column(terminated, bool, "flag terminated"), column(truncated, bool, "flag truncated")
+            mask = before = self.mask
+            if mask is not None or (self._discrete and any(infos) and any(MASK in info for info in infos)):
+                mask = self._masks(infos, ends | cut)
+                before = np.ones_like(mask) if before is None else before
+            score = column([info[SCORE] for info in infos], np.float64, "reward") if self._scored else reward
+        except ENV_ERRORS as error:
             raise EnvFailure.of(error, self.rows[len(results)] if len(results) < self.num_envs else None) from error
-        self.returns = list(map(add, self.returns, reward.tolist()))
-        step = self._advance(Transition(self.obs, action, reward, obs, *flags, self.rows, self.mask, mask))
+        self.returns = list(map(add, self.returns, score.tolist()))
+        step = self._advance(Transition(self.obs, action, reward, obs, ends, cut, self.rows, before, mask))
         if any(terminated) or any(truncated):
             self._end_episodes([i for i in range(self.num_envs) if terminated[i] or truncated[i]], infos)
         return step
 
     def _advance(self, step: Transition) -> Transition:
-        if not math.isfinite(sum(self.returns)):
+        if self._scored or not math.isfinite(sum(self.returns)):
             self._check_finite("reward", step.reward)
         if self._floats:
             self._check_finite("observation", step.next_obs)
@@ -106,29 +116,36 @@ class LocalEnvs(Envs):
             try:
                 for name, value in infos[index].get("episode_metrics", {}).items():
                     self._report(name, float(value), 1)
-            except Exception as error:
+            except ENV_ERRORS as error:
                 raise EnvFailure.of(error, self.rows[index]) from error
             self._begin_next(index)
+        self._check_finite("observation", self.obs)
         for _ in range(len(self.log) - (self.clock - min(self.started))):
             self.log.popleft()
 
     def state_dict(self) -> State:
         log = np.array(self.log)
-        return {"envs": [self._save(index, log) for index in range(self.num_envs)]}
+        saved = [self._save(index, log) for index in range(self.num_envs)]
+        saved[0]["globals"] = global_state()  # This process's, if it is a worker.
+        if self.rows[0] == 0 and not self.own_state:
+            saved[0]["attributes"] = plain_attributes(self.members[0])
+        return {"envs": saved}
 
     def _save(self, index: int, log: Array) -> State:
         length = self.clock - self.started[index]
         state = {
             "seeds": self.rngs[index].bit_generator.state,
             "seed": self.seeds[index],
-            "generator": generator_state(self.envs[index]),
+            "origin": self.origins[index],
+            "generator": generator_state(self.members[index]),
+            "watch": self._streams.watch,
             "length": length,
             "return": self.returns[index],
             "obs": np.asarray(self.obs[index]),
             "mask": None if self.mask is None else self.mask[index],
         }
         if self.own_state:
-            return state | {"own": save_own_state(self.envs[index])}
+            return state | {"own": save_own_state(self.members[index])}
         return state | {"actions": log[len(log) - length :, index] if 0 < length <= len(log) else None}
 
     def load_state_dict(self, state: State) -> dict[int, str]:
@@ -136,10 +153,14 @@ class LocalEnvs(Envs):
         self.clock, lost = max(one["length"] for one in saved), {}
         self.obs, self.mask = self.obs.copy(), None if self.mask is None else self.mask.copy()
         log = np.zeros((min(self.clock, self.log.maxlen or 0), self.num_envs, *self.actions.shape), self.actions.dtype)
+        watch = saved[0].get("watch", 0)
+        self._streams.set(watch if watch is None else 0)
         for index, one in enumerate(saved):
             self.rngs[index].bit_generator.state, self.seeds[index] = one["seeds"], one["seed"]
+            self.origins[index] = one.get("origin")
             if "own" in one:
-                load_own_state(self.envs[index], one["own"], one["generator"], one["length"])
+                load_own_state(self.members[index], one["own"], one["generator"], one["length"])
+                self.returns[index] = one["return"]
             elif reason := self._replay(index, one):
                 lost[int(self.rows[index])] = reason
                 self._begin_next(index)
@@ -147,34 +168,46 @@ class LocalEnvs(Envs):
             elif one["length"] and len(log):
                 log = log.astype(one["actions"].dtype, copy=False)
                 log[len(log) - one["length"] :, index] = one["actions"]
-            self.obs[index], self.returns[index] = one["obs"], one["return"]
-            self.started[index] = self.clock - one["length"]
-            if self.mask is not None:
+            self.obs[index], self.started[index] = one["obs"], self.clock - one["length"]
+            if self.mask is not None and one["mask"] is not None:
                 self.mask[index] = one["mask"]
         self.log = deque(log, self.log.maxlen)
+        self._streams.set(watch)
+        if "globals" in saved[0]:
+            set_global_state(saved[0]["globals"])
+        if "attributes" in saved[0] and not lost:
+            warn_of_hidden_state(self.members[0], saved[0]["attributes"])
         return lost
 
     def _replay(self, index: int, saved: State) -> str | None:
         """Repeat an episode so far. Returns what went wrong, if the env did not arrive where it was."""
         if saved["length"] and saved["actions"] is None:
             return f"its episode is longer than the {REPLAY_LIMIT:,} steps that are logged"
-        env, total, ended = self.envs[index], 0.0, False
+        env, rewards, score, ended = self.envs[index], 0.0, 0.0, False
         try:
-            raw, _ = env.reset(seed=saved["seed"])
+            self.started[index] = self.clock
+            raw, info = self._engine.reset(env, saved["seed"], self.origins[index])
             for ready in self.actions.decode(np.array(saved["actions"])) if saved["length"] else ():
-                raw, reward, terminated, truncated, _ = env.step(ready)
-                total += np.array(reward, np.float64).item()
+                raw, reward, terminated, truncated, info = env.step(ready)
+                self.started[index] -= 1
+                rewards += np.array(reward, np.float64).item()
+                score += np.array(info.get(SCORE, reward), np.float64).item()
                 if ended := bool(terminated or truncated):
                     break
-            same = np.array_equal(self.observations.encode([raw])[0], saved["obs"]) and total == saved["return"]
-        except Exception as error:
+            same = np.array_equal(self.observations.encode([raw])[0], saved["obs"])
+            if self.mask is not None:
+                self.mask[index] = read_masks([info], self.actions)[0]
+        except ENV_ERRORS as error:
             return f"replaying its episode raised {error!r}"
-        if ended or not same or repr(generator_state(env)) != repr(saved["generator"]):
+        self.returns[index] = score
+        paid_alike = saved["return"] in (score, rewards)  # Format 1 summed the rewards after their wrappers.
+        if ended or not (same and paid_alike) or repr(generator_state(self.members[index])) != repr(saved["generator"]):
             return "the same seed and actions led to another state"
         return None
 
     def close(self) -> None:
-        for env in self.envs:
+        self._streams.close()
+        for env in self.members:
             env.close()
 
 
@@ -183,19 +216,20 @@ class OneEnv(LocalEnvs):
 
     def step(self, action: Array) -> Transition:
         self._check_action(action)
-        reward, terminated, truncated, mask = np.empty(1), np.empty(1, bool), np.empty(1, bool), None
+        reward, terminated, truncated = np.empty(1), np.empty(1, bool), np.empty(1, bool)
+        mask = before = self.mask
         try:
             raw, paid, ends, cut, info = self.envs[0].step(self.actions.decode(action)[0])
-            reward[0] = paid if type(paid) in _PLAIN else np.asarray(paid).item()
+            reward[0] = paid if type(paid) in _PLAIN else column([paid], np.float64, "reward")[0]
             terminated[0], truncated[0] = bool(ends), bool(cut)
             obs = self.observations.encode_one(raw)
-            if self.mask is not None:
-                mask = self._as_mask([info.get("action_mask", self._everything)])
-        except Exception as error:
+            if mask is not None or (self._discrete and MASK in info):
+                mask = self._masks((info,), bool(ends or cut))
+                before = np.ones_like(mask) if before is None else before
+            self.returns[0] += (column([info[SCORE]], np.float64, "reward") if self._scored else reward).item()
+        except ENV_ERRORS as error:
             raise EnvFailure.of(error, self.rows[0]) from error
-        self.returns[0] += reward.item()
-        step = Transition(self.obs, action, reward, obs, terminated, truncated, self.rows, self.mask, mask)
-        self._advance(step)
+        step = self._advance(Transition(self.obs, action, reward, obs, terminated, truncated, self.rows, before, mask))
         if ends or cut:
             self._end_episodes([0], (info,))
         return step

@@ -3,14 +3,19 @@
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from rlframe.errors import RunError
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
-from rlframe.run.envs.batch import REPLAY_LIMIT, EnvFailure, Envs, Episodes
+from rlframe.run.adapters import autoreset_mode
+from rlframe.run.envs.batch import ENV_ERRORS, REPLAY_LIMIT, EnvFailure, Envs, Episodes, column
 from rlframe.run.envs.own_state import generator_state, has_own_state, load_own_state, save_own_state
+from rlframe.run.envs.streams import lend_global_generator
+from rlframe.run.global_generators import seed_globals
 from rlframe.run.layers import time_limit
+from rlframe.run.masks import MASK, read_vector_masks, refuse_empty
+from rlframe.run.scores import SCORE, has_scores
 from rlframe.run.seeds import branch, reset_seed
 from rlframe.spaces import Actions, Observations
 
@@ -27,31 +32,36 @@ class NativeEnvs(Envs):
         super().__init__(env.num_envs, observations, actions)
         self.env, self.own_state, self.time_limit = env, has_own_state(env), time_limit(env)
         self.members = [env]
-        self.mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self.mode = autoreset_mode(env)
+        inner = env.unwrapped.envs if isinstance(env.unwrapped, SyncVectorEnv) else []
+        self._scored, self._give_back = any(map(has_scores, [env, *inner])), lend_global_generator([env, *inner])
         self.log_limit = min(REPLAY_LIMIT, 10 * REPLAY_LIMIT // self.num_envs)
 
     def reset(self, seed: np.random.SeedSequence) -> None:
         self.rng = np.random.default_rng(branch(seed))
-        self._begin(reset_seed(self.rng))
+        self._begin(self._next_seed())
+
+    def _next_seed(self) -> int:
+        """Env i gets this seed plus i, and ALE takes only 31 bits."""
+        return reset_seed(self.rng) % (2**31 - self.num_envs)
 
     def _begin(self, seed: int) -> None:
         self.seed = seed
         self.log: list[Array] | None = None if self.own_state else []
         self.returns, self.lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, np.int64)
         self.filler = np.zeros(self.num_envs, bool)
+        seed_globals(seed)
         try:
-            raw, info = self.env.reset(seed=seed)
-            self.obs = self.observations.encode_batch(raw)
-            self.mask = self._as_mask(info["action_mask"]) if self._offers_masks(info) else None
-        except Exception as error:
+            self._see(*self.env.reset(seed=seed))
+        except ENV_ERRORS as error:
             raise EnvFailure.of(error) from error
         self._check_finite("observation", self.obs)
 
     def step(self, action: Array) -> Transition:
         self._check_action(action)
         try:
-            step, done = self._advance(action)
-        except Exception as error:
+            step, done, score = self._advance(action)
+        except ENV_ERRORS as error:
             raise EnvFailure.of(error) from error
         self._check_finite("reward", step.reward)
         self._check_finite("observation", step.next_obs)
@@ -60,7 +70,7 @@ class NativeEnvs(Envs):
         if self.log is not None:
             self.log.append(action)
             self.log = self.log if len(self.log) <= self.log_limit else None
-        self.returns += step.reward
+        self.returns += score
         self.lengths += 1
         if self.mode is AutoresetMode.NEXT_STEP:
             filler, done = self.filler, done & ~self.filler
@@ -74,33 +84,42 @@ class NativeEnvs(Envs):
             self.returns[ended] = self.lengths[ended] = 0
         return step
 
-    def _advance(self, action: Array) -> tuple[Transition, Array]:
-        """The step, and where it ended an episode."""
+    def _advance(self, action: Array) -> tuple[Transition, Array, Array]:
+        """The step, where it ended an episode, and the rewards as they are reported."""
         raw, reward, terminated, truncated, info = self.env.step(np.array(self.actions.decode_batch(action)))
-        obs, mask = self.obs, self.mask
-        self._see(raw, info)
-        flags = np.array(terminated, bool), np.array(truncated, bool)
-        step = Transition(obs, action, np.array(reward, np.float64), self.obs, *flags, self.rows, mask, self.mask)
-        if not np.count_nonzero(done := flags[0] | flags[1]):
-            return step, done
-        self._report_all(info.get("final_info", info).get("episode_metrics", {}), done)
-        if self.mode is AutoresetMode.NEXT_STEP:
-            return step, done
-        if self.mode is AutoresetMode.DISABLED:
-            self._see(*self.env.reset(options={"reset_mask": done}))
-            if self.mask is not None and step.next_mask is not None:
-                self.mask[~done] = step.next_mask[~done]  # Only the rows that were reset report anything.
-            return step, done
+        obs, mask, flags = self.obs, self.mask, (np.array(terminated, bool), np.array(truncated, bool))
+        done = flags[0] | flags[1]
+        self._see(raw, info, False if self.mode is AutoresetMode.SAME_STEP else done)
+        if mask is None and self.mask is not None:
+            mask = np.ones_like(self.mask)
+        score = reward = column(reward, np.float64, "reward")
+        if self._scored:  # Where the envs inside report it, a row that has ended has it in its final info.
+            outer, final = info.get(SCORE, 0), info.get("final_info", {}).get(SCORE, 0)
+            score = outer if has_scores(self.env) else outer + final
+        step = Transition(obs, action, reward, self.obs, *flags, self.rows, mask, self.mask)
+        if np.count_nonzero(done):
+            self._report_all(info.get("final_info", info).get("episode_metrics", {}), done)
+            if self.mode is AutoresetMode.DISABLED:
+                self._reset_rows(step, done)
+            elif self.mode is AutoresetMode.SAME_STEP:
+                self._take_final(step, done, info)
+        return step, done, score
+
+    def _reset_rows(self, step: Transition, done: Array) -> None:
+        self._see(*self.env.reset(options={"reset_mask": done}), ~done)
+        if self.mask is not None and step.next_mask is not None:
+            self.mask[~done] = step.next_mask[~done]  # Only the rows that were reset report anything.
+
+    def _take_final(self, step: Transition, done: Array, info: dict[str, Any]) -> None:
         final, step.next_obs = info["final_obs"], self.obs.copy()
         if isinstance(final, np.ndarray) and final.dtype == object:
             step.next_obs[done] = self.observations.encode(final[done].tolist())
         else:
             np.copyto(step.next_obs.T, self.observations.encode_batch(final).T, where=done)
         if self.mask is not None:
-            final_mask = info.get("final_info", {}).get("action_mask")
-            step.next_mask = self.mask.copy()
-            step.next_mask[done] = True if final_mask is None else final_mask[done]
-        return step, done
+            last = read_vector_masks(info.get("final_info", {}), self.actions, self.num_envs)
+            refuse_empty(last, self.actions, True)
+            step.next_mask = np.where(done[:, None], last, self.mask)
 
     def _report_all(self, metrics: State, done: Array) -> None:
         """Gymnasium puts beside each array a mask, ``_name``, of the rows that gave a value."""
@@ -108,10 +127,11 @@ class NativeEnvs(Envs):
             if not name.startswith("_") and len(given := values[done & metrics.get(f"_{name}", done)]):
                 self._report(name, float(given.sum(dtype=np.float64)), len(given))
 
-    def _see(self, raw: Any, info: dict[str, Any]) -> None:
+    def _see(self, raw: Any, info: dict[str, Any], ended: Any = False) -> None:
         self.obs = self.observations.encode_batch(raw)
-        if self.mask is not None:
-            self.mask = self._as_mask(info["action_mask"])
+        if self.mask is not None or (MASK in info and not self.actions.continuous):
+            self.mask = read_vector_masks(info, self.actions, self.num_envs)
+            refuse_empty(self.mask, self.actions, ended)
 
     def state_dict(self) -> State:
         state = {name: getattr(self, name) for name in _PROGRESS}
@@ -130,7 +150,7 @@ class NativeEnvs(Envs):
             for name in _PROGRESS:
                 setattr(self, name, None if state[name] is None else np.array(state[name]))
         elif reason := self._replay(state):
-            self._begin(reset_seed(self.rng))
+            self._begin(self._next_seed())
             return dict.fromkeys(range(self.num_envs), reason)
         return {}
 
@@ -150,4 +170,5 @@ class NativeEnvs(Envs):
         return None if same else "the same seed and actions led to another state"
 
     def close(self) -> None:
+        self._give_back()
         self.env.close()

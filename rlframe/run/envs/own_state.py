@@ -5,7 +5,7 @@ from typing import Any
 from gymnasium import wrappers
 
 from rlframe.interfaces.state import State, capture, restore
-from rlframe.run.layers import layers, limiters
+from rlframe.run.layers import Adapter, layers, limiters
 
 _ADDED_BY_MAKE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
 
@@ -16,7 +16,9 @@ def _saves_itself(layer: Any) -> bool:
 
 def has_own_state(env: Any) -> bool:
     """Whether the env and every wrapper around it can be saved."""
-    return all(_saves_itself(layer) or type(layer) in _ADDED_BY_MAKE for layer in layers(env))
+    return all(
+        _saves_itself(layer) or type(layer) in _ADDED_BY_MAKE or isinstance(layer, Adapter) for layer in layers(env)
+    )
 
 
 def generator_state(env: Any) -> Any:
@@ -30,7 +32,7 @@ def save_own_state(env: Any) -> list[State]:
 
 def load_own_state(env: Any, states: list[State], generator: State | None, elapsed: int) -> None:
     for layer, state in zip(filter(_saves_itself, layers(env)), states, strict=True):
-        layer.load_state_dict(state)
+        restore(layer, state)
     for limiter in limiters(env):
         limiter._elapsed_steps = elapsed
     if generator is not None:

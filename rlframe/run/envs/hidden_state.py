@@ -1,0 +1,53 @@
+"""Finds what an env keeps from one episode to the next, which replaying the last episode cannot bring back."""
+
+import logging
+import zlib
+from collections import deque
+from typing import Any
+
+import numpy as np
+from gymnasium import wrappers
+
+from rlframe.run.layers import Adapter, layers
+
+DEPTH = 2
+"""How far into the objects that an env holds it looks."""
+
+
+def plain_attributes(env: Any) -> dict[str, int]:
+    """By name, a checksum of each number, array, generator and length in the user's own layers."""
+    found: dict[str, int] = {}
+    for layer in layers(env):
+        is_known = type(layer).__module__.partition(".")[0] in ("gymnasium", "ale_py") or isinstance(layer, Adapter)
+        if not is_known or isinstance(layer, wrappers.NormalizeReward):
+            _gather(layer, type(layer).__name__, found, DEPTH)
+    return found
+
+
+def _gather(holder: Any, path: str, found: dict[str, int], depth: int) -> None:
+    for name, value in vars(holder).items():
+        if isinstance(value, np.random.Generator | np.random.RandomState):
+            generator: Any = value
+            plain: Any = getattr(generator, "bit_generator", None) or generator._bit_generator
+            found[f"{path}.{name}"] = zlib.crc32(repr(plain.state).encode())
+        elif isinstance(value, int | float | np.generic | np.ndarray) and np.asarray(value).dtype.kind in "biuf":
+            found[f"{path}.{name}"] = zlib.crc32(np.asarray(value, np.float64).tobytes())
+        elif isinstance(value, list | dict | set | deque):
+            found[f"{path}.{name}"] = len(value)
+        elif depth > 1 and name != "env" and _may_hold_state(value):
+            _gather(value, f"{path}.{name}", found, depth - 1)
+
+
+def _may_hold_state(value: Any) -> bool:
+    is_plumbing = type(value).__module__.startswith(("gymnasium.spaces", "builtins", "logging"))
+    return hasattr(value, "__dict__") and not (callable(value) or is_plumbing)
+
+
+def warn_of_hidden_state(env: Any, saved: dict[str, int]) -> None:
+    now = plain_attributes(env)
+    if names := [name for name in saved if now.get(name, saved[name]) != saved[name]]:
+        logging.getLogger("rlframe").warning(
+            "replaying the env's episode did not bring back %s; if later episodes depend on that, the run differs "
+            "from an unbroken one. An env with state_dict and load_state_dict resumes exactly",
+            ", ".join(names[:5]),
+        )

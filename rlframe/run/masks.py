@@ -1,0 +1,93 @@
+"""The one reader of action masks.
+
+An env may give its mask in ``info``, in its observation, or through a method ``action_masks()``. The factory
+moves the last two into ``info``, and everything else reads it from there.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from rlframe.interfaces.records import Array
+from rlframe.run.layers import Adapter, layers, wrap_layer
+from rlframe.spaces import Actions
+
+MASK = "action_mask"
+
+
+def with_masks_in_info(env: Any, *, expected: bool = False) -> Any:
+    """``env``, wrapped where that is needed. If a mask is ``expected``, ``reset`` gives the key even without one."""
+    is_vector = isinstance(env, VectorEnv)
+    if isinstance(getattr(env, "single_action_space" if is_vector else "action_space", None), spaces.Box):
+        return env
+    wrapper = _VectorMaskInInfo if is_vector else _MaskInInfo
+    # The outermost layer that shows a mask has the last word, and a wrapper that flattens it away has none.
+    for layer in layers(env):
+        if callable(getattr(layer, "action_masks", None)):
+            return wrapper(env, lambda obs, layer=layer: layer.action_masks())
+        if isinstance(space := getattr(layer, "observation_space", None), spaces.Dict) and MASK in space.spaces:
+            return wrap_layer(env, layer, lambda inner: wrapper(inner, lambda obs: obs[MASK]))
+    return wrapper(env, None) if expected else env
+
+
+class _MaskSource(Adapter):
+    def __init__(self, env: Any, read: Callable[[Any], Any] | None) -> None:
+        super().__init__(env)
+        self._read = read
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(**arguments)
+        return obs, {MASK: None} | self._with_mask(obs, info)
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        # A game that is over has no moves to list, and its env may not expect to be asked.
+        over = not isinstance(self, VectorEnv) and terminated
+        return obs, reward, terminated, truncated, info if over else self._with_mask(obs, info)
+
+    def _with_mask(self, obs: Any, info: dict[str, Any]) -> dict[str, Any]:
+        if self._read is None or info.get(MASK) is not None:
+            return info
+        mask = self._read(obs)
+        if isinstance(self, VectorEnv):
+            return info | {MASK: list(zip(*mask, strict=True)) if isinstance(mask, tuple) else mask, f"_{MASK}": None}
+        return info | {MASK: mask}
+
+
+class _MaskInInfo(_MaskSource, gymnasium.Wrapper[Any, Any, Any, Any]):  # type: ignore[misc]
+    pass
+
+
+class _VectorMaskInInfo(_MaskSource, VectorWrapper):  # type: ignore[misc]
+    pass
+
+
+def read_masks(infos: Sequence[dict[str, Any]], actions: Actions) -> Array:
+    """A new bool [N,n] from the infos of single envs. An env that gives no mask allows everything."""
+    masks = [info.get(MASK) for info in infos]
+    return actions.encode_mask([np.ones(actions.mask_size, bool) if one is None else one for one in masks])
+
+
+def read_vector_masks(info: dict[str, Any], actions: Actions, num_envs: int) -> Array:
+    """The same from a vector env's info, in which ``_action_mask`` tells the envs that gave one."""
+    given, rows = info.get(MASK), info.get(f"_{MASK}")
+    if given is not None and (rows is None or rows.all()):
+        return actions.encode_mask(given)
+    mask = np.ones((num_envs, actions.n), bool)
+    if given is not None and rows is not None and rows.any():
+        mask[rows] = actions.encode_mask(given[rows])
+    return mask
+
+
+def refuse_empty(mask: Array, actions: Actions, ended: Any = False) -> None:
+    """A mask may allow nothing only where the episode has ``ended``. There it is changed to allow everything."""
+    if len(mask) == 1 and actions.kind == "discrete" and np.count_nonzero(mask):  # The quickest test there is.
+        return
+    if (empty := ~actions.allows_any(mask)).any():
+        if (empty & ~np.asarray(ended)).any():
+            raise ValueError(f"{MASK} allows no action, but the episode goes on; end it, or allow an action that waits")
+        mask[empty] = True

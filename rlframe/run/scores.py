@@ -1,0 +1,67 @@
+"""Reported returns are the env's own. A wrapper that clips or scales rewards changes only what is learned from."""
+
+from typing import Any
+
+import gymnasium
+from gymnasium import wrappers
+from gymnasium.vector import VectorEnv, VectorRewardWrapper, VectorWrapper
+
+from rlframe.run.layers import Adapter, layers
+
+SCORE = "rlframe_score"
+"""The key in ``info`` of a step's reward before any reward wrapper."""
+
+
+def with_scores(env: Any, *, as_reward: bool = False) -> Any:
+    """``env``, wrapped if it has reward wrappers. With ``as_reward``, the score takes the place of their result."""
+    kinds = gymnasium.RewardWrapper | wrappers.NormalizeReward
+    if is_vector := isinstance(env, VectorEnv):
+        kinds = VectorRewardWrapper | wrappers.vector.NormalizeReward  # type: ignore[assignment]
+    found = [layer for layer in layers(env) if isinstance(layer, kinds)]
+    if not found or hasattr(env.unwrapped, "reward_space"):  # A reward that is a vector needs its wrapper.
+        return env
+    meter = found[-1].env = (_VectorMeter if is_vector else _Meter)(found[-1].env)
+    return (_VectorScored if is_vector else _Scored)(env, meter, as_reward)
+
+
+def has_scores(env: Any) -> bool:
+    return any(isinstance(layer, _Scoring) for layer in layers(env))
+
+
+class _Metering(Adapter):
+    """Below the reward wrappers. It sums, since a wrapper above may repeat an action."""
+
+    total: Any = 0.0
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        self.total = self.total + result[1]
+        return result
+
+
+class _Scoring(Adapter):
+    def __init__(self, env: Any, meter: _Metering, as_reward: bool) -> None:
+        super().__init__(env)
+        self._meter, self._as_reward = meter, as_reward
+
+    def step(self, action: Any) -> Any:
+        self._meter.total = 0.0
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        score = self._meter.total
+        return obs, score if self._as_reward else reward, terminated, truncated, info | {SCORE: score}
+
+
+class _Meter(_Metering, gymnasium.Wrapper[Any, Any, Any, Any]):
+    pass
+
+
+class _Scored(_Scoring, gymnasium.Wrapper[Any, Any, Any, Any]):
+    pass
+
+
+class _VectorMeter(_Metering, VectorWrapper):
+    pass
+
+
+class _VectorScored(_Scoring, VectorWrapper):
+    pass
