@@ -24,7 +24,7 @@ from rlframe.interfaces.records import Array
 from rlframe.interfaces.state import State
 from rlframe.wiring.component import Component, unpromised
 
-AUDIT_INTERVAL = 2039
+AUDIT_INTERVAL = 4093
 """Audits come at calls 1, 2, 4, ... until they are this far apart. A prime falls on every phase of a shorter cycle."""
 MAX_RECORDINGS = 8
 """Of one function. Further shapes run eagerly, so memory does not grow with the run."""

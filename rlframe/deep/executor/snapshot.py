@@ -1,19 +1,19 @@
 """The Python state that an object holds, to tell whether some code has changed it."""
 
-import itertools
 import random
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from functools import partial
-from operator import is_not
-from types import FunctionType, MethodType, SimpleNamespace
+from itertools import chain, compress, count
+from operator import is_not, ne
+from types import FunctionType, MappingProxyType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 from torch import Tensor, nn, optim
 
+from rlframe.interfaces.buffer import Buffer
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.state import Stateful
 from rlframe.wiring.spec import Spec
@@ -25,6 +25,7 @@ MAX_ITEMS = 1024
 
 _BENEATH = {"rlframe", "torch", "numpy", "pydantic", *sys.stdlib_module_names} - {"__main__"}
 _HAVE_STATE = (Stateful, Spec, nn.Module, optim.Optimizer, optim.lr_scheduler.LRScheduler, SimpleNamespace)
+_CONTAINERS = (dict, list, tuple, set, deque)
 _ATOMS = (type(None), bool, int, float, str, bytes, np.generic)
 
 
@@ -41,65 +42,67 @@ class Snapshot:
     """
 
     def __init__(self, roots: Mapping[str, object], opaque: tuple[type, ...]) -> None:
-        self._roots, self._opaque = roots, (Tensor, Context, *opaque)
+        self._roots, self._opaque = roots, (Tensor, Context, Buffer, *opaque)
         self._plugins: set[str] = set()
         self._search()
 
     def take(self) -> None:
-        """Start again from the state as it is now."""
+        """Start again from the state as it is now. Where only numbers and text have changed, nothing is searched."""
         before, self._seen = self._seen, self._read()
-        if len(before) != len(self._seen) or not all(
-            isinstance(before[index], _ATOMS) and isinstance(self._seen[index], _ATOMS)
-            for index in itertools.compress(itertools.count(), map(is_not, before, self._seen))
-        ):
+        resized = self._lengths != list(map(len, self._holders))
+        if resized or not all(_is_atom(before[i]) and _is_atom(self._seen[i]) for i in _replaced(before, self._seen)):
             self._search()
 
     def changed(self) -> str | None:
         """The path of something that is not as it was."""
+        if (lengths := list(map(len, self._holders))) != self._lengths:
+            return next(compress(self._holder_paths, map(ne, lengths, self._lengths)))
         now = self._read()
-        differing = itertools.compress(itertools.count(), map(is_not, self._seen, now))
-        index = next((index for index in differing if not _same(self._seen[index], now[index])), None)
-        if index is None:
-            return None
-        for path, holder in self._holders:
-            names = [key for key, _ in _items(holder)]
-            if index <= len(names):
-                return path if index == len(names) else _join(path, names[index])
-            index -= len(names) + 1
-        return "its state"
+        return next((self._paths[i] for i in _replaced(self._seen, now) if not _same(self._seen[i], now[i])), None)
 
     def _read(self) -> list[Any]:
         """Every value, through live views and in C's loops."""
-        return list(itertools.chain.from_iterable(self._views))
+        return list(chain.from_iterable(self._views))
 
     def _search(self) -> None:
         self.found: list[tuple[str, Any]] = []
-        self._holders: list[tuple[str, Any]] = []
+        self._holders: list[Sized] = []
+        self._holder_paths: list[str] = []
         self._views: list[Iterable[Any]] = []
+        self._paths: list[str] = []
         queue, visited = deque(self._roots.items()), {}
         while queue and len(visited) < MAX_OBJECTS:
             path, value = queue.popleft()
             if isinstance(value, self._opaque):
                 self.found.append((path, value))
-                continue
-            if id(value) in visited:
-                continue
-            visited[id(value)] = value
+            elif id(value) not in visited:
+                visited[id(value)] = value
+                queue += self._watch(path, value)
+        self._seen, self._lengths = self._read(), list(map(len, self._holders))
+
+    def _watch(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
+        """Note where the value keeps its state, and give what that holds."""
+        if isinstance(value, _CONTAINERS):
+            holders = [(path, value)]
+        else:
             code = value if isinstance(value, type | FunctionType) else type(value)
-            module = str(code.__module__)
+            package = str(code.__module__).partition(".")[0]
             if isinstance(value, _HAVE_STATE):
-                self._plugins.add(module.partition(".")[0])
-            own = is_users(module) and (module.partition(".")[0] in self._plugins or not _is_installed(module))
-            for name, holder in _holders(path, value, own):
-                view = holder.values() if isinstance(holder, Mapping) else holder
-                self._holders.append((name, holder))
-                self._views += view, (holder,)  # The second marks the end, so that a change of length shows here.
-                for key, item in _items(holder):
-                    if not (isinstance(item, _ATOMS) or (isinstance(value, type) and _is_machinery(key))):
-                        queue.append((_join(name, key), item))
+                self._plugins.add(package)
+            own = is_users(package) and (package in self._plugins or not _is_installed(package))
+            holders = _holders(path, value, own)
             if own and code is not value:
-                queue.extend((cls.__name__, cls) for cls in type(value).__mro__)
-        self._seen = self._read()
+                yield from ((cls.__name__, cls) for cls in type(value).__mro__)
+        for name, holder in holders:
+            self._holders.append(holder)
+            self._holder_paths.append(name)
+            if 0 < len(holder) <= MAX_ITEMS:
+                named = isinstance(holder, dict | MappingProxyType)
+                self._views.append(holder.values() if named else holder)
+                for key, item in list(holder.items() if named else enumerate(holder)):
+                    self._paths.append(inner := name if isinstance(holder, _Live) else _join(name, key))
+                    if not (_is_atom(item) or (isinstance(value, type) and _is_machinery(key))):
+                        yield inner, item
 
 
 class _Live:
@@ -108,26 +111,29 @@ class _Live:
     def __init__(self, read: Callable[[], Any]) -> None:
         self.read = read
 
+    def __len__(self) -> int:
+        return 1
+
     def __iter__(self) -> Iterator[Any]:
-        with suppress(ValueError):  # A closure's cell may be empty.
-            yield self.read()
+        try:
+            return iter((self.read(),))
+        except ValueError:  # A closure's cell may be empty.
+            return iter((None,))
 
 
-def _is_installed(module: str) -> bool:
-    return "-packages" in str(getattr(sys.modules.get(module), "__file__", ""))
+def _is_installed(package: str) -> bool:
+    return "-packages" in str(getattr(sys.modules.get(package), "__file__", ""))
 
 
 def _holders(path: str, value: Any, own: bool) -> list[tuple[str, Any]]:
     """The mappings and other iterables in which a value keeps its state. ``own`` is for a plugin's code."""
-    if isinstance(value, dict | list | tuple | set | deque):
-        return [(path, value if len(value) <= MAX_ITEMS else _Live(value.__len__))]
     if isinstance(value, np.ndarray):
         return [(path, _Live(value.tobytes))] if value.size <= MAX_ITEMS else []
     if isinstance(value, np.random.Generator):
         return [(path, _Live(lambda: str(value.bit_generator.state)))]
     if isinstance(value, np.random.RandomState):
         return [(path, _Live(lambda: str(value.get_state()[2:])))]  # type: ignore[index]
-    if isinstance(value, random.Random | itertools.count):
+    if isinstance(value, random.Random | count):
         return [(path, _Live(lambda: hash(value.getstate()) if type(value) is random.Random else repr(value)))]
     if isinstance(value, partial):
         return [(path, (value.func, value.args, value.keywords))]
@@ -153,10 +159,12 @@ def _is_machinery(name: str) -> bool:
     return name.startswith("__") and name != "__call__"
 
 
-def _items(holder: Iterable[Any]) -> list[tuple[Any, Any]]:
-    if isinstance(holder, _Live):
-        return [(None, value) for value in holder]
-    return list(holder.items() if isinstance(holder, Mapping) else enumerate(holder))
+def _is_atom(value: Any) -> bool:
+    return isinstance(value, _ATOMS)
+
+
+def _replaced(before: list[Any], now: list[Any]) -> Iterator[int]:
+    return compress(count(), map(is_not, before, now))
 
 
 def _join(path: str, key: Any) -> str:
