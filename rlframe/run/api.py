@@ -233,11 +233,10 @@ def _prepared(config: RunConfig, factory: EnvFactory, record: State, spaces: Sta
 def _model(factory: EnvFactory) -> Any:
     from rlframe.mdp import FiniteMDP
 
-    with closing(factory()) as env:
-        try:
-            return FiniteMDP.from_env(env)
-        except InputError as error:
-            raise InputError(("agent", f"needs the env's model, but {error}")) from None
+    try:
+        return FiniteMDP.from_env(factory)
+    except InputError as error:
+        raise InputError(("agent", f"needs the env's model, but {error}")) from None
 
 
 def _hooks(config: RunConfig, hooks: Iterable[object], progress: bool) -> Any:

@@ -68,7 +68,7 @@ def rendering_env(factory: EnvFactory) -> Env:
     if mode is None:
         raise InputError(("video", "needs an env with the render_mode rgb_array or ansi"))
     kwargs = config.kwargs if factory.make else config.kwargs | {"render_mode": mode}
-    return replace(factory, config=config.model_copy(update={"kwargs": kwargs}))()
+    return replace(factory, config=config.model_copy(update={"kwargs": kwargs})).numbered(0)
 
 
 @_drawing()
@@ -81,8 +81,8 @@ def film(
     with _encoder(path, env.metadata.get("render_fps") or DEFAULT_FPS) as write:
         for episode in range(config.episodes):
             row = episode % width
-            envs = LocalEnvs([_Filmed(env, write)], context.observations, context.actions, first=row)
-            played.append(play(agent, envs, single, seed, first=episode - row))
+            with LocalEnvs([_Filmed(env, write)], context.observations, context.actions, first=row) as envs:
+                played.append(play(agent, envs, single, seed, first=episode - row))
     returns, lengths = [one.returns[0] for one in played], [one.lengths[0] for one in played]
     return Evaluation(returns, lengths, sum(one.capped for one in played))
 
@@ -101,6 +101,9 @@ class _Filmed(gymnasium.Wrapper[Any, Any, Any, Any]):
         result = self.env.step(action)
         self.write(self.env.render())
         return result
+
+    def close(self) -> None:
+        """The env stays open for the next episode."""
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 import json
 import threading
 from functools import partial
+from itertools import cycle
 
 import gymnasium
 import numpy as np
@@ -136,9 +137,9 @@ def test_no_agent_plans_in_a_table_that_is_not_the_envs(agent):
 
 
 def test_an_env_whose_copies_differ_has_no_one_model():
-    maps = iter([["SF", "HG"], ["SH", "FG"]])
+    maps = cycle([["SF", "HG"], ["SH", "FG"]])
     with pytest.raises(InputError, match="each copy"):
-        FiniteMDP.from_env(lambda: gymnasium.make("FrozenLake-v1", desc=next(maps)))
+        rlframe.train({"agent": "planner", "steps": 1}, env=lambda: gymnasium.make("FrozenLake-v1", desc=next(maps)))
 
 
 def test_the_start_is_where_the_env_really_starts():
