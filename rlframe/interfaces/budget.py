@@ -7,19 +7,22 @@ from rlframe.wiring.schedule import Schedule
 
 USUAL_STEPS = 100_000
 """The budget for which the defaults were chosen, with one env."""
-SHORTEST_ROLLOUT = 5
-"""A shorter one leaves the estimator too little of the future."""
+WARMUP_OF_EACH_ENV = 32
+"""The steps that a default warm-up gives each env, within a quarter of the run."""
+FEWEST_UPDATES = 6
+"""To get this many, a rollout is shortened below its agent's shortest."""
 MOST_GROWTH = 32
 """Beyond a batch of this many times the default, a higher learning rate makes learning unstable."""
 
 
-def rollout_for_run(default: int, num_envs: int, steps: int) -> tuple[int, float]:
+def rollout_for_run(default: int, shortest: int, num_envs: int, steps: int) -> tuple[int, float]:
     """The steps of each env in a rollout, so that a run has as many updates as one env has in ``USUAL_STEPS``.
 
     Also by what factor, 1 or more, the updates still fall short, since a rollout has a least length.
     """
     wanted = default * max(steps / USUAL_STEPS, 1) / num_envs
-    length = min(default, max(int(wanted), SHORTEST_ROLLOUT))
+    least = min(shortest, steps // (FEWEST_UPDATES * num_envs))
+    length = min(default, max(int(wanted), least, 1))
     return length, max(length / wanted, 1)
 
 

@@ -29,6 +29,10 @@ class NetworkShape:
 class NetworkSpec(Component):
     kind = "network"
 
+    def least_size(self, shape: NetworkShape) -> tuple[int, int]:
+        """For the estimate of memory: at least how many weights it has, and numbers its layers put out for a row."""
+        return shape.outputs, shape.outputs
+
     @abstractmethod
     def build(self, shape: NetworkShape) -> nn.Module:
         """A module from float32 ``obs`` [B,...] (and ``action``, if asked for) to [B,outputs].

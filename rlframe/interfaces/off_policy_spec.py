@@ -1,10 +1,13 @@
 """The settings that off-policy deep agents share."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, Self
 
-from rlframe.interfaces.budget import no_update
+from rlframe.interfaces.budget import WARMUP_OF_EACH_ENV, no_update
 from rlframe.interfaces.buffer import ReplayBufferSpec
+from rlframe.interfaces.context import Context
 from rlframe.interfaces.deep_spec import DeepSpec
+from rlframe.interfaces.memory import MemoryNeed, batch_need
 from rlframe.interfaces.network import NetworkSpec
 from rlframe.wiring.schedule import Schedule, UnitSchedule
 from rlframe.wiring.spec import option
@@ -19,6 +22,20 @@ class OffPolicySpec(DeepSpec):
     train_every: int = option(1, "Steps, summed over envs, between two rounds of learning.", ge=1)
     gradient_steps: int = option(1, "Gradient steps in each round.", ge=1)
     tau: float = option(0.005, "The share of a network that its target takes over in one move; 1 copies.", gt=0, le=1)
+
+    @property
+    def weight_copies(self) -> int:
+        return 4
+
+    def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
+        return [*super().memory_needs(context), batch_need(self.network, context, self.batch_size)]
+
+    def for_run(self, num_envs: int, steps: int) -> Self:
+        """With many envs the default warm-up is longer, or learning would begin on the starts of episodes alone."""
+        if "warmup_steps" in self.model_fields_set or not self.warmup_steps:
+            return self
+        longer = min(WARMUP_OF_EACH_ENV * num_envs, steps // 4)
+        return self.model_copy(update={"warmup_steps": max(self.warmup_steps, longer)})
 
     def check_budget(self, num_envs: int, steps: int) -> None:
         if steps < (first := self.warmup_steps + self.train_every):
@@ -39,6 +56,10 @@ class QNetworkSpec(OffPolicySpec):
     dueling: bool = option(False, "Build action values from a state value and advantages (Wang et al., 2016).")
     max_grad_norm: float | None = option(10.0, "Longer gradients are scaled down to this; null is no limit.", gt=0)
 
+    @property
+    def weight_copies(self) -> int:
+        return 5
+
 
 class DeterministicPolicySpec(OffPolicySpec):
     """For agents that explore by adding noise to continuous actions."""
@@ -52,3 +73,7 @@ class DeterministicPolicySpec(OffPolicySpec):
     noise: Literal["gaussian", "ornstein_uhlenbeck"] = option("gaussian", "Fresh at each step, or drifting.")
     noise_std: Schedule = option(0.1, "The standard deviation of each step's noise, in [−1,1] action units.")
     noise_decay: float = option(0.15, "The share of Ornstein-Uhlenbeck noise that fades in one step.", gt=0, le=1)
+
+    @property
+    def weight_copies(self) -> int:
+        return 9  # An actor and a critic, each with a target and two moments, and one gradient.

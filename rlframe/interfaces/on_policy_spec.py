@@ -1,5 +1,6 @@
 """The settings that on-policy deep agents share."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
@@ -7,8 +8,10 @@ from pydantic import model_validator
 from rlframe.errors import InputError
 from rlframe.interfaces.budget import no_update, rollout_for_run, scaled
 from rlframe.interfaces.buffer import RolloutBufferSpec
+from rlframe.interfaces.context import Context
 from rlframe.interfaces.deep_spec import DeepSpec
 from rlframe.interfaces.estimator import Estimator
+from rlframe.interfaces.memory import MemoryNeed, batch_need, rollout_need
 from rlframe.wiring.registry import name_of
 from rlframe.wiring.spec import option
 
@@ -31,6 +34,8 @@ class OnPolicySpec(DeepSpec):
     )
 
     has_critic: ClassVar[bool] = True
+    shortest_rollout: ClassVar[int] = 5
+    """Many envs shorten the default ``rollout_steps`` to no less, or the estimator would see too little future."""
     lr_grows_with_batch: ClassVar[bool] = False
     """For an agent that takes one gradient step on a rollout: where many envs leave it fewer, they are larger."""
 
@@ -39,11 +44,22 @@ class OnPolicySpec(DeepSpec):
         """Whether an update waits for episodes to end. ``rollout_steps`` is then the least that it waits for."""
         return self.estimator.needs_episodes or not self.has_critic
 
+    @property
+    def weight_copies(self) -> int:
+        return 6 if self.has_critic and not self.shared_network else 3
+
+    def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
+        rows, setting = min(self.rollout_steps * context.num_envs, context.steps), "rollout_steps"
+        if self.batch_size and self.batch_size < rows:
+            rows, setting = self.batch_size, "batch_size"
+        batch = batch_need(self.network, context, rows, setting)
+        return [*super().memory_needs(context), rollout_need(context, self.rollout_steps), batch]
+
     def for_run(self, num_envs: int, steps: int) -> Self:
         """With many envs the default rollout is shorter, or a run would have few updates, or none."""
         if "rollout_steps" in self.model_fields_set:
             return self
-        length, growth = rollout_for_run(self.rollout_steps, num_envs, steps)
+        length, growth = rollout_for_run(self.rollout_steps, self.shortest_rollout, num_envs, steps)
         changed: dict[str, Any] = {"rollout_steps": length}
         if self.lr_grows_with_batch and "lr" not in self.model_fields_set:
             changed["lr"] = scaled(self.lr, growth)

@@ -11,7 +11,7 @@ right expectation. Row i of a batch goes to member i mod E, which therefore sees
 
 import math
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -67,7 +67,10 @@ class EnsembleModel(DeepModel):
         self.shift, self.scale = np.zeros(len(self.is_number), np.float32), np.ones(len(self.is_number), np.float32)
         bounds = spaces.flatten_space(observations.space)
         assert isinstance(bounds, spaces.Box)
-        self.low, self.high = bounds.low.astype(np.float32), bounds.high.astype(np.float32)
+        with np.errstate(over="ignore"):  # Some envs write "no bound" as the largest float64.
+            self.low, self.high = (
+                (x - observations.origin.ravel()).astype(np.float32) for x in (bounds.low, bounds.high)
+            )
         super().__init__(context)
         self._predict = self.executor.compile("predict", self._outputs)
         if context.learning:
@@ -97,7 +100,10 @@ class EnsembleModel(DeepModel):
         mask = None
         if self.context.masked:
             mask = after[:, size:] > 0
-            mask[np.arange(count), output[:, size:REWARD].argmax(1)] = True
+            for start, stop in pairwise(
+                (0, *accumulate(self.context.actions.counts))
+            ):  # Each coordinate needs a value.
+                mask[np.arange(count), start + output[:, size + start : size + stop].argmax(1)] = True
         obs = np.minimum(np.maximum(after[:, :size], self.low), self.high).reshape(state.shape)
         return Outcome(obs, output[:, REWARD], expit(output[:, ENDING]), mask)
 

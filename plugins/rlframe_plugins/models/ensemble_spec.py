@@ -1,4 +1,6 @@
-from rlframe import Context, Model, ModelSpec, NetworkSpec, option
+from collections.abc import Iterable
+
+from rlframe import Context, InputError, MemoryNeed, Model, ModelSpec, NetworkSpec, batch_need, option, weights_need
 
 
 class Ensemble(ModelSpec):
@@ -16,6 +18,20 @@ class Ensemble(ModelSpec):
     gradient_steps: int = option(500, "Gradient steps in each round.", ge=1)
     holdout: float = option(0.1, "The share of steps that only measure the error, and never train.", ge=0.001, le=0.5)
     capacity: int = option(100_000, "The newest transitions that are kept for training.", ge=1, le=10**7)
+
+    def check_budget(self, num_envs: int, steps: int) -> None:
+        if steps < self.warmup_steps:
+            problem = f"the model would first learn at step {self.warmup_steps:,}, but the run has {steps:,}"
+            raise InputError(("warmup_steps", f"{problem}; lower it, or raise steps"))
+
+    def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
+        observations, filled = context.observations, min(1, context.steps / self.capacity)
+        row = observations.size * (observations.dtype.itemsize + 4) * context.learning
+        return [
+            weights_need(self.network, context, self.members * (4 if context.learning else 1)),
+            batch_need(self.network, context, self.members * self.batch_size),
+            MemoryNeed("capacity", f"{self.capacity:,} transitions", self.capacity * row, filled),
+        ]
 
     def build(self, context: Context) -> Model:
         from .ensemble import EnsembleModel

@@ -18,6 +18,10 @@ class SAC(OffPolicySpec):
         "In nats and [−1,1] action units; null is −1 a coordinate, or for discrete actions half the most there can be.",
     )
 
+    @property
+    def weight_copies(self) -> int:
+        return 13
+
     def build(self, context: Context) -> Agent:
         from .sac import SACAgent
 

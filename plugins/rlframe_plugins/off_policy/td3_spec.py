@@ -11,6 +11,10 @@ class TD3(DeterministicPolicySpec):
     smoothing: float = option(0.2, "The standard deviation of the noise on target actions; 0 is none.", ge=0)
     smoothing_clip: float = option(0.5, "The bound on that noise, in [−1,1] action units.", ge=0)
 
+    @property
+    def weight_copies(self) -> int:
+        return 4 + 5 * self.critics
+
     def build(self, context: Context) -> Agent:
         from .td3 import TD3Agent
 

@@ -1,4 +1,5 @@
 import math
+from collections.abc import Iterable
 from typing import Self
 
 from pydantic import field_validator
@@ -10,10 +11,13 @@ from rlframe import (
     Estimator,
     InputError,
     KnownModelSpec,
+    MemoryNeed,
     NetworkSpec,
     RolloutBufferSpec,
     Schedule,
+    batch_need,
     option,
+    rollout_need,
 )
 
 USUAL_ENVS = 8
@@ -56,6 +60,20 @@ class AlphaZero(DeepSpec):
         if estimator.needs_episodes:
             raise ValueError("needs whole episodes, but rollouts cut across them; use monte_carlo or gae")
         return estimator
+
+    @property
+    def weight_copies(self) -> int:
+        return 4
+
+    def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
+        observations, filled = context.observations, min(1, context.steps / self.capacity)
+        row = (observations.size * observations.dtype.itemsize + 4 * context.actions.n) * context.learning
+        return [
+            *super().memory_needs(context),
+            rollout_need(context, self.rollout_steps),
+            batch_need(self.network, context, self.batch_size),
+            MemoryNeed("capacity", f"{self.capacity:,} steps", self.capacity * row, filled),
+        ]
 
     def for_run(self, num_envs: int, steps: int) -> Self:
         """With more than the usual envs, rollouts are shorter and rounds longer: each step teaches as much."""

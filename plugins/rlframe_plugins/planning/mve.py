@@ -104,5 +104,8 @@ class MVEAgent(Agent):
         """The base's own: the saved policy is the base agent."""
         return self.base.policy_state()
 
+    def lent(self) -> AbstractContextManager[object]:
+        return self.base.lent()
+
     def running(self) -> AbstractContextManager[object]:
         return self.base.running()

@@ -2,7 +2,7 @@ from typing import Self
 
 from pydantic import field_validator
 
-from rlframe import Agent, AgentSpec, Context, ModelSpec, OffPolicySpec, option
+from rlframe import Agent, AgentSpec, Context, InputError, ModelSpec, OffPolicySpec, option
 
 
 class MVE(AgentSpec):
@@ -60,6 +60,11 @@ class MVE(AgentSpec):
 
     def check_budget(self, num_envs: int, steps: int) -> None:
         self.base.check_budget(num_envs, steps)
+        if self.horizon:
+            try:
+                self.model.check_budget(num_envs, steps)
+            except InputError as error:
+                raise InputError(*error.under("agent.model")) from None
 
     def build(self, context: Context) -> Agent:
         from .mve import MVEAgent

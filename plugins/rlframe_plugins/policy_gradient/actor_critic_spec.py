@@ -1,10 +1,14 @@
 """One update rule at three cadences: after every step, after a short rollout, and in several processes."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import field_validator
 
-from rlframe import Agent, Context, Estimator, OnPolicySpec, Schedule, option
+from rlframe import Agent, Context, Estimator, MemoryNeed, OnPolicySpec, Schedule, option
+
+PROCESS_BYTES = 150_000_000
+"""The least that a process takes once it has imported torch."""
 
 
 class A2C(OnPolicySpec):
@@ -59,6 +63,14 @@ class A3C(A2C):
     workers: int = option(
         2, "Learning processes, the run's own included. Each has its own envs and takes up to `steps`.", ge=1, le=256
     )
+
+    @property
+    def weight_copies(self) -> int:
+        return super().weight_copies * self.workers
+
+    def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
+        others = (self.workers - 1) * PROCESS_BYTES * context.learning
+        return [*super().memory_needs(context), MemoryNeed("workers", f"{self.workers} processes", others)]
 
     def build(self, context: Context) -> Agent:
         from .actor_critic import AsynchronousAgent

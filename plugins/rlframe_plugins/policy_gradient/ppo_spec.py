@@ -5,6 +5,7 @@ class PPO(OnPolicySpec):
     """Proximal policy optimisation with the clipped objective (Schulman et al., 2017)."""
 
     replayable = True
+    shortest_rollout = 16  # Many epochs fit the errors of shorter ones.
 
     rollout_steps: int = option(2048, "Steps of each env between two updates.", ge=1)
     epochs: int = option(10, "Passes over each rollout.", ge=1)
