@@ -110,5 +110,8 @@ class DeepAgent(Agent, Generic[SpecT]):
             action: Tensor = self.policy(self.normalizer(obs), mask, explore)
         return action
 
+    def lent(self) -> AbstractContextManager[object]:
+        return self.executor.lent()
+
     def running(self) -> AbstractContextManager[object]:
         return computing(self.device, self.threads)

@@ -103,16 +103,15 @@ class OnPolicyMode:
 
 @contextmanager
 def _in_mode(training: bool, layers: Iterable[nn.Module]) -> Iterator[None]:
-    # Set directly, so that the executor does not take this for a change to the agent.
-    switched = [vars(layer) for layer in layers if vars(layer)["training"] != training]
-    for attributes in switched:
-        attributes["training"] = training
+    switched = [layer for layer in layers if layer.training != training]
+    for layer in switched:
+        layer.training = training
     try:
         with torch.no_grad():
             yield
     finally:
-        for attributes in switched:
-            attributes["training"] = not training
+        for layer in switched:
+            layer.training = not training
 
 
 def _has_buffers(layer: nn.Module) -> bool:
