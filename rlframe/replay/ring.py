@@ -83,6 +83,8 @@ class Ring(ReplayBuffer, Generic[SpecT]):
             and not all(map(is_shifted, transition.obs, transition.next_obs))
         ):
             self._allocate(Whole)
+        if transition.mask is not None and "mask" not in self.columns:
+            self._begin_masks()
         capacity, link, last = self.spec.capacity, self.link, self.last
         observed = np.asarray(transition.obs, last.rows.dtype)
         for row, env in enumerate(transition.env.tolist()):
@@ -103,6 +105,12 @@ class Ring(ReplayBuffer, Generic[SpecT]):
                 column[slot] = getattr(transition, name)[row]
             self.newest[env] = -1 if transition.terminated[row] or transition.truncated[row] else self.added
             self.added += 1
+
+    def _begin_masks(self) -> None:
+        """The steps that were stored before the env gave a mask allowed every action."""
+        for name in _MASKS:
+            self.columns[name] = np.zeros((self.spec.capacity, self.context.actions.n), bool)
+            self.columns[name][: len(self)] = True
 
     def truncate(self, envs: Array) -> None:
         for env in envs:
@@ -128,9 +136,10 @@ class Ring(ReplayBuffer, Generic[SpecT]):
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict({name: value for name, value in state.items() if name not in self.transient})
-        for name, column in (self.columns | {"link": self.link}).items():
-            # A run that was saved before its env's masks were read has allowed every action.
-            column[: len(self)] = state["columns"].get(name, True) if name in _MASKS else state["columns"][name]
+        if "mask" in state["columns"] or "mask" in self.columns:
+            self._begin_masks()
+        for name, saved in state["columns"].items():
+            (self.link if name == "link" else self.columns[name])[: len(self)] = saved
         self._allocate(saved_storage(state["obs"]))
         self.obs.load(state["obs"])
 

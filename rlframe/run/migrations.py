@@ -10,7 +10,7 @@ from rlframe.spaces.parts import parts_of
 
 
 def upgraded(state: State, version: int) -> State:
-    if version == 1 and "spaces" in state and "action_encoding" not in state["spaces"]:
+    if version == 1 and "spaces" in state:
         spaces = state["spaces"]
         spaces["observation_encoding"] = _observation_encoding_1(space_from_description(spaces["observation"]))
         spaces["action_encoding"] = _action_encoding_1(space_from_description(spaces["action"]))

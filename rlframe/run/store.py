@@ -17,7 +17,7 @@ from rlframe.interfaces.state import State
 from rlframe.run.files import atomic
 from rlframe.run.migrations import upgraded
 
-FORMAT = 1
+FORMAT = 2
 
 MAX_HEADER = 100_000_000
 """The bytes that safetensors allows for the metadata and the list of tensors. The next two limits keep within it."""

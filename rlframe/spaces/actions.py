@@ -173,10 +173,16 @@ class Actions:
 
 def _units(space: spaces.Box) -> dict[str, Any]:
     """An action a stands for centre + radius · a."""
-    low, high = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
-    bounded = (np.abs(low) < 1e30) & (np.abs(high) < 1e30)
-    low, high = np.where(bounded, low, -1), np.where(bounded, high, 1)
-    centre = high / 2 + low / 2
+    low, high = _limits(space)
+    # Envs also write "no bound" as the largest number of a type. Integers of 8 and 16 bits do use their whole range.
+    if space.dtype.kind == "f":
+        endless = min(1e30, float(np.finfo(space.dtype).max))
+    else:
+        endless = np.iinfo(space.dtype).max if space.dtype.itemsize > 2 else math.inf
+    below = space.bounded_below & (space.low.astype(float) > -endless)
+    above = space.bounded_above & (space.high.astype(float) < endless)
+    bounded = (below & above).ravel()
+    centre = np.where(bounded, high / 2 + low / 2, np.clip(0, low, high))
     radius = np.where(bounded, high / 2 - low / 2, 1)
     return {"bounded": bool(bounded.all()), "centre": listed(centre), "radius": listed(radius)}
 

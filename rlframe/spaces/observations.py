@@ -15,6 +15,8 @@ from rlframe.spaces.parts import Part, brief, parts_of
 
 MAX_STATES = 100_000_000
 
+_PLAIN_INTEGERS = (int, np.int64, np.int32)
+
 
 class Observations:
     """Encodes observations in the form that an agent declares.
@@ -103,8 +105,10 @@ class Observations:
     def encode(self, observations: Sequence[Any]) -> Array:
         """A new array from a list of single observations."""
         if self._is_index and min(observations) >= self._first and max(observations) < self._first + self.states:
-            index = np.array(observations, np.int64).reshape(len(observations))
-            return index - self._first if self._first else index
+            index = np.array(observations).reshape(len(observations))
+            if index.dtype.kind in "biu":
+                index = index.astype(np.int64, copy=False)
+                return index - self._first if self._first else index
         if self._is_box:
             return self.encode_batch(observations)
         if self.form == "index" and (listed := self._tuple_indices(observations)):
@@ -113,7 +117,7 @@ class Observations:
 
     def encode_one(self, observation: Any) -> Array:
         """The same for a single observation."""
-        plain = self._is_index and type(observation) is not np.ndarray
+        plain = self._is_index and type(observation) in _PLAIN_INTEGERS
         if plain and 0 <= (state := observation - self._first) < self.states:
             index = np.empty(1, np.int64)
             index[0] = state
@@ -187,6 +191,8 @@ def _rows(values: Array, part: Part) -> Array:
         return _bytes(rows, part) if part.is_bytes else rows
     index = rows - part.start
     inside = (index >= 0) & (index < part.counts)
+    if index.dtype.kind == "f":
+        inside &= index == np.floor(index)
     if not inside.all():
         raise ValueError(f"the observation {values[~inside.all(1)][0]} is outside {brief(part.space)}")
     return index.astype(np.int64, copy=False)

@@ -16,6 +16,8 @@ MIN_SIDE = 5
 """Of an image. A narrower array is more likely a table or a stack of vectors."""
 LARGE = 1024
 """From here on, neighbouring float32 numbers are more than 1e-4 apart, the least spread that is standardised."""
+MIN_LEVELS = 1024
+"""With fewer float32 numbers than this between its bounds, a coordinate is counted from its lower bound."""
 
 
 @dataclass(frozen=True)
@@ -81,13 +83,29 @@ def parts_of(space: Space, path: tuple[Any, ...] = ()) -> Iterator[Part]:
             yield from parts_of(inner, (*path, key))
     elif isinstance(space, spaces.Box):
         part = Part(path, space)
-        yield replace(part, scale=1 / 255) if part.is_bytes and (space.high == 255).all() else part
+        part = replace(part, scale=_pixel_scale(space)) if part.is_image else part
+        yield part.centred_on(_unresolved_low(space)) if part.is_wide else part
     elif finite := choices(space):
         yield Part(path, space, tuple(finite[0].tolist()), finite[1])
     else:
         raise InputError(
             f"cannot observe {brief(space)}; use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them"
         )
+
+
+def _pixel_scale(image: spaces.Box) -> float | None:
+    """None unless the bounds are those of pixels. Other bounds say little about the size of the values."""
+    if (image.high == 255).all() and (image.low >= 0).all():
+        return 1 / 255
+    return 1.0 if (image.high <= 1).all() and (image.low >= -1).all() else None
+
+
+def _unresolved_low(space: spaces.Box) -> Array:
+    """The lower bound of the coordinates whose range float32 cannot resolve, and 0 for the others."""
+    low, high = space.low.ravel(), space.high.ravel()
+    half_range = high / 2 - low / 2
+    narrow = (high > low) & (half_range < MIN_LEVELS * float(np.finfo(np.float32).eps) * np.abs(low / 2))
+    return np.where(narrow, low, 0)
 
 
 def has_channels_last(shape: tuple[int, ...]) -> bool:

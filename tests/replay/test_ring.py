@@ -63,12 +63,16 @@ def test_a_step_keeps_its_own_next_observation_when_the_next_step_starts_elsewhe
     assert windows(buffer, 0.5) == {0: (1, 0.5, 1), 50: (2, 0.5, 51)}
 
 
-def test_steps_that_were_saved_without_masks_allow_every_action():
-    buffer, resumed = made("buffer", "replay"), made("buffer", "replay", masked=True)
-    buffer.add(step(0))
+@pytest.mark.parametrize("masked", [False, True])
+def test_steps_from_before_the_first_mask_allow_every_action(masked):
+    old, (buffer, resumed) = made("buffer", "replay"), (made("buffer", "replay", masked=masked) for _ in range(2))
+    old.add(step(0))
+    buffer.load_state_dict(snapshot(old))
+    buffer.add(step(1, mask=[True, False], next_mask=[False, True]))
     resumed.load_state_dict(snapshot(buffer))
-    sample = resumed.sample(1, 1)
-    assert sample.mask.tolist() == sample.next_mask.tolist() == [[True, True]]
+    sample = resumed.sample(20, 1)
+    masks = dict(zip(sample.slot.tolist(), np.hstack([sample.mask, sample.next_mask]).tolist(), strict=True))
+    assert masks == {0: [1, 1, 1, 1], 1: [1, 0, 0, 1]}
 
 
 def test_a_window_has_the_mask_of_its_first_step_and_the_next_mask_of_its_last():

@@ -79,6 +79,8 @@ def test_images_stay_bytes():
     [
         (Discrete(3), "index", 3),
         (Discrete(3), "index", -1),
+        (Discrete(3), "index", 1.5),
+        (MultiBinary(2), "array", [0.5, 1]),
         (MIXED["c"], "array", [0, 2]),
         (Box(0, 1, (2,)), "array", [1]),
     ],
@@ -86,6 +88,8 @@ def test_images_stay_bytes():
 def test_an_observation_that_does_not_fit_is_an_error(space, form, value):
     with pytest.raises(ValueError, match=r"outside|shape"):
         Observations(space, form).encode([value])
+    with pytest.raises(ValueError, match=r"outside|shape"):
+        Observations(space, form).encode_one(value)
 
 
 def test_unsupported_spaces_are_refused():
