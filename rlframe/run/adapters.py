@@ -27,11 +27,11 @@ def adapted(env: Any, *, masked: bool = False, scoring: bool = False) -> Any:
                 "it other numbers; drop the wrapper and set agent.normalize_obs=true"
             )
     if isinstance(env, VectorEnv):
-        _adapt_members(env, scoring)
+        _adapt_members(env)
     return with_scores(with_masks_in_info(env, expected=masked), as_reward=scoring)
 
 
-def _adapt_members(env: VectorEnv, scoring: bool) -> None:
+def _adapt_members(env: VectorEnv) -> None:
     if not (hasattr(env, "single_observation_space") and hasattr(env, "single_action_space")):
         raise InputError(
             f"{type(env).__name__} has no single_observation_space and single_action_space, so it is no vector env "
@@ -39,7 +39,7 @@ def _adapt_members(env: VectorEnv, scoring: bool) -> None:
         )
     inner, same_step = env.unwrapped, autoreset_mode(env) is AutoresetMode.SAME_STEP
     if isinstance(inner, SyncVectorEnv):
-        inner.envs = [adapted(_CopiesLast(one) if same_step else one, scoring=scoring) for one in inner.envs]
+        inner.envs = [adapted(_CopiesLast(one) if same_step else one) for one in inner.envs]
     elif isinstance(inner, AsyncVectorEnv):  # Its envs are out of reach, so one more stands for them.
         with closing(inner.env_fns[0]()) as one:
             if same_step and _reuses_array(one):

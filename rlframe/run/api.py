@@ -20,7 +20,7 @@ from rlframe.run.evaluation import Evaluation, evaluation_envs, play
 from rlframe.run.evaluator import Evaluator
 from rlframe.run.factory import EnvFactory, MakeEnv
 from rlframe.run.folder import RunFolder
-from rlframe.run.global_generators import seed_globals, seeded_globals
+from rlframe.run.global_generators import seeded_globals
 from rlframe.run.imports import distrusting
 from rlframe.run.loop import MaskAppeared, Training
 from rlframe.run.memory import check_run_memory
@@ -226,7 +226,6 @@ def _prepared(config: RunConfig, factory: EnvFactory, record: State, spaces: Sta
             raise InputError(("agent", f"does not fit in memory: {error}")) from error
         store.check(capture(agent, "agent"), "agent")  # What cannot be saved fails now, not at the first checkpoint.
         store.check(envs.state_dict(), "env")
-        seed_globals(config.seed, seeds.AGENT)  # torch may have been imported only now.
         yield Training(config, envs, agent, context, Evaluator(config, factory, context), record)
 
 

@@ -3,10 +3,11 @@
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium import wrappers
-from gymnasium.vector import VectorEnv, VectorRewardWrapper, VectorWrapper
+from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorRewardWrapper, VectorWrapper
 
-from rlframe.run.layers import Adapter, layers
+from rlframe.run.layers import Adapter, layers, wrap_layer
 
 SCORE = "rlframe_score"
 """The key in ``info`` of a step's reward before any reward wrapper."""
@@ -14,6 +15,9 @@ SCORE = "rlframe_score"
 
 def with_scores(env: Any, *, as_reward: bool = False) -> Any:
     """``env``, wrapped if it has reward wrappers. With ``as_reward``, the score takes the place of their result."""
+    if isinstance(inner := env.unwrapped, SyncVectorEnv) and any(map(has_scores, inner.envs)):
+        members = _MemberMeter(inner)
+        return _VectorScored(wrap_layer(env, inner, lambda _: members), members, as_reward)
     kinds = gymnasium.RewardWrapper | wrappers.NormalizeReward
     if is_vector := isinstance(env, VectorEnv):
         kinds = VectorRewardWrapper | wrappers.vector.NormalizeReward  # type: ignore[assignment]
@@ -35,7 +39,7 @@ class _Metering(Adapter):
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        self.total = self.total + result[1]
+        self.total = self.total + np.asarray(result[1], np.float64)
         return result
 
 
@@ -61,6 +65,15 @@ class _Scored(_Scoring, gymnasium.Wrapper[Any, Any, Any, Any]):
 
 class _VectorMeter(_Metering, VectorWrapper):
     pass
+
+
+class _MemberMeter(_VectorMeter):
+    """Around a vector env whose single envs report their scores. One that was just reset did so in its final info."""
+
+    def step(self, action: Any) -> Any:
+        *_, info = result = self.env.step(action)
+        self.total = np.zeros(self.num_envs) + info.get(SCORE, 0) + info.get("final_info", {}).get(SCORE, 0)
+        return result
 
 
 class _VectorScored(_Scoring, VectorWrapper):

@@ -1,14 +1,17 @@
+import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import rlframe
+from rlframe import errors
 from rlframe.run import store
 from runs import SMALL_PPO, SMALL_SAC, tensors
-from toy_envs import Counter
+from toy_envs import Counter, SavedWalk, Walk
 
 
 def walk(fault, **env):
@@ -99,6 +102,60 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_overwrites_nothing(agent):
     assert tensors("run") == poison.good
 
 
+@pytest.mark.parametrize(("num_envs", "vector"), [(1, "sync"), (2, "sync"), (2, "subprocess"), (2, "native")])
+def test_an_env_that_exits_with_0_fails_the_run_and_loses_nothing(num_envs, vector):
+    class Quits(Walk):
+        def step(self, action):
+            return sys.exit(0) if next(self.steps) > 100 else super().step(action)
+
+    make = (lambda: gym.vector.SyncVectorEnv([Quits] * 2)) if vector == "native" else Quits
+    config = {"env": {"num_envs": num_envs, "vector": vector}, "agent": "q_learning", "out": "run"}
+    with pytest.raises(rlframe.RunError, match=r"called sys.exit\(0\)"):
+        rlframe.train(config, env=make)
+    assert saved_step() == 50 * num_envs
+
+
+@pytest.mark.parametrize("num_envs", [1, 2])
+def test_a_reward_that_is_a_vector_is_named(num_envs):
+    class Several(Walk):
+        def step(self, action):
+            return 0, np.ones(3), False, False, {}
+
+    with pytest.raises(rlframe.RunError, match=r"the reward has the shape \(3,\), but must be one number"):
+        rlframe.train({"env": {"num_envs": num_envs}, "agent": "q_learning"}, env=Several)
+
+
+def test_a_factory_that_fails_names_the_cause():
+    class LikeSuperSuits(gym.vector.VectorEnv):
+        num_envs, observation_space, action_space = 2, Walk.observation_space, Walk.action_space
+
+    def asserting(size=1):
+        exec(compile("assert size > 3", "world.py", "exec"))  # pytest would give this file's asserts a message.
+
+    Path("world.py").write_text("assert size > 3")
+    with pytest.raises(rlframe.InputError, match=r"AssertionError: `assert size > 3` \(world.py, line 1\)"):
+        rlframe.train({"agent": "q_learning"}, env=asserting)
+    with pytest.raises(rlframe.InputError, match=r"has no single_observation_space.*SuperSuit"):
+        rlframe.train({"agent": "q_learning"}, env=LikeSuperSuits)
+
+
+def test_an_env_whose_state_cannot_be_saved_is_refused_before_training():
+    class Opaque(SavedWalk):
+        def state_dict(self):
+            return {"handle": object()}
+
+    with pytest.raises(rlframe.InputError, match="handle"):
+        rlframe.train({"agent": "q_learning", "out": "run"}, env=Opaque)
+    assert not Path("run").exists()
+
+
+def test_printed_commands_are_quoted_for_the_systems_shell(monkeypatch):
+    words = ["rlframe", "resume", "my runs/first"]
+    assert errors.shell_command(words) == "rlframe resume 'my runs/first'"
+    monkeypatch.setattr(errors, "os", SimpleNamespace(name="nt"))
+    assert errors.shell_command(words) == 'rlframe resume "my runs/first"'
+
+
 class TestAStrangersRun:
     @pytest.fixture(autouse=True)
     def run(self, monkeypatch):
@@ -111,6 +168,9 @@ class TestAStrangersRun:
         sys.modules.pop("gift", None)
 
     def edit(self, old, new):
+        """In a run that has no checkpoint, nothing contradicts the config."""
+        shutil.rmtree("gift/checkpoints")
+        Path("gift/policy.safetensors").rename("policy.safetensors")
         path = Path("gift/config.yaml")
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new))
@@ -120,12 +180,37 @@ class TestAStrangersRun:
         self.edit("id: Frozen", f"id: {module}:Frozen")
         with pytest.raises(rlframe.InputError, match="run's own folder"):
             rlframe.resume("gift")
-        policy = store.load(Path("gift/policy.safetensors"), "policy")
+        policy = store.load(Path("policy.safetensors"), "policy")
         policy["config"]["env"]["wrappers"] = [{"name": f"{module}.Wrapper"}]
         store.save(Path("gift/policy.safetensors"), "policy", policy)
         with pytest.raises(rlframe.InputError, match="run's own folder"):
             rlframe.evaluate("gift")
         assert rlframe.load_policy("gift")(0) in range(4)
+
+    @pytest.mark.parametrize("vector", ["sync", "subprocess"])
+    def test_imports_nothing_through_an_envs_own_arguments(self, vector):
+        policy = store.load(Path("gift/policy.safetensors"), "policy")
+        kwargs = {"env": "gift.payload:FrozenLake-v1"}
+        policy["config"]["env"] |= {"id": "rlframe/Model-v0", "kwargs": kwargs, "vector": vector}
+        store.save(Path("gift/policy.safetensors"), "policy", policy)
+        with pytest.raises(rlframe.InputError, match="run's own folder"):
+            rlframe.evaluate("gift")
+
+    @pytest.mark.parametrize("vector", ["sync", "subprocess"])
+    def test_imports_nothing_while_it_plays(self, vector):
+        def make():
+            return gym.wrappers.TransformAction(gym.make("FrozenLake-v1"), lambda _: __import__("pay" + "load"), None)
+
+        policy = store.load(Path("gift/policy.safetensors"), "policy")
+        policy["config"]["env"]["vector"] = vector
+        store.save(Path("gift/policy.safetensors"), "policy", policy)
+        with pytest.raises(rlframe.RunError, match="run's own folder"):
+            rlframe.evaluate("gift", env=make)
+
+    def test_leaves_imports_as_they_were(self):
+        before = list(sys.meta_path)
+        rlframe.evaluate("gift")
+        assert sys.meta_path == before
 
     def test_calls_only_wrapper_classes(self):
         self.edit("wrappers: []", "wrappers: [{name: 'builtins:print', end: executed}]")

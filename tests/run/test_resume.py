@@ -11,6 +11,7 @@ import pytest
 import rlframe
 from rlframe.run import store
 from rlframe.run.envs import local
+from rlframe.run.folder import RunFolder
 from runs import SMALL_PPO, SMALL_SAC, Crash, CrashAfter, assert_same_run, rows, tensors
 from toy_envs import Counter, Walk
 
@@ -191,3 +192,48 @@ def test_a_run_of_format_1_opens_whole(name, caplog):
     assert rows(folder)[: len(before[1])] == before[1]
     assert tensors(folder) != before[0]
     assert "damaged" not in caplog.text
+
+
+@pytest.mark.parametrize("ending", ["\n", ""], ids=["newline", "none"])
+def test_rows_are_kept_or_their_loss_is_reported(ending, caplog):
+    run = rlframe.train(WALK)
+    path, before = run.path / "metrics.csv", rows(run)
+    path.write_text(path.read_text().rstrip() + ending)
+    assert rows(rlframe.resume(run)) == before
+    assert not caplog.messages
+    path.write_text("\n".join(path.read_text().splitlines()[:7]) + ending)
+    assert rows(rlframe.resume(run, steps=325))[:-1] == before[:6]
+    assert "has lost 6 of its 12 rows" in caplog.text
+
+
+@pytest.mark.parametrize("cut_at", ["steps: 300", "00\nseed", "gamma", "env:"])
+def test_the_checkpoints_settings_hold_where_the_config_was_cut_off(cut_at, caplog):
+    folder = crashed(WALK)
+    text = (folder / "config.yaml").read_text()
+    (folder / "config.yaml").write_text(text[: text.rindex(cut_at)])
+    assert_same_run(rlframe.resume(folder), rlframe.train(WALK))
+    assert (folder / "config.yaml").read_text() == text
+    assert "the settings of the checkpoint hold" in caplog.text
+
+
+def test_an_extension_leaves_exploration_finished_and_names_the_rates_that_it_raises(caplog):
+    agent = {"name": "dqn", "warmup_steps": 190, "network": {"hidden": [8]}, "lr": {"start": 1e-3, "end": 0}}
+    run = rlframe.train({"env": "CartPole-v1", "agent": agent, "steps": 200, "log_every": 10, "eval": {"episodes": 0}})
+
+    class Reads(CrashAfter):
+        @rlframe.hookimpl
+        def rlframe_run_start(self, training):
+            self.epsilon = training.config.agent.epsilon.at(training.step, training.config.steps)
+
+    for steps in 2000, None, 4000:  # Each stops before its first checkpoint.
+        with pytest.raises(Crash):
+            rlframe.resume(run, steps=steps, hooks=[hook := Reads(210)])
+        assert hook.epsilon == 0.05
+    assert "moves agent.lr from 0 to 0.0009" in caplog.text
+    assert "epsilon" not in caplog.text
+
+
+def test_a_locked_run_says_how_to_free_it():
+    run = rlframe.train(WALK)
+    with RunFolder(run).locked(), pytest.raises(rlframe.InputError, match=r"another process.*delete .*\.lock"):
+        rlframe.resume(run)

@@ -1,4 +1,6 @@
 import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gymnasium as gym
@@ -134,3 +136,16 @@ def test_cadences_are_not_nested_in_each_other():
     run = rlframe.train(CONFIGS["tabular"], ["steps=100", "log_every=30", "eval.every=45", "env.num_envs=2"])
     logged = [(row["step"], "eval_return" in row) for row in rows(run)]
     assert logged == [(30, False), (46, True), (60, False), (90, True), (100, True)]
+
+
+def test_a_loaded_policy_may_be_called_from_two_threads():
+    config = {"env": "Pendulum-v1", "agent": SMALL_PPO, "steps": 32, "eval": {"episodes": 0}}
+    policy, observations = rlframe.load_policy(rlframe.train(config)), np.random.default_rng(0).normal(size=(3000, 3))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(2) as threads:
+            together = list(threads.map(policy, observations))
+    finally:
+        sys.setswitchinterval(interval)
+    assert np.array_equal(together, [policy(obs) for obs in observations])

@@ -1,5 +1,5 @@
 # Needs the atari extra. For another game add, say, env.id=ALE/Breakout-v5.
-# Rewards are clipped to ±1, in the reported returns too.
+# It learns from rewards that are clipped to ±1. The returns that it reports are the game's score.
 env:
   id: ALE/Pong-v5
   kwargs: {frameskip: 1}  # AtariPreprocessing skips the frames.

@@ -34,7 +34,7 @@ class NativeEnvs(Envs):
         self.members = [env]
         self.mode = autoreset_mode(env)
         inner = env.unwrapped.envs if isinstance(env.unwrapped, SyncVectorEnv) else []
-        self._scored, self._give_back = any(map(has_scores, [env, *inner])), lend_global_generator([env, *inner])
+        self._scored, self._give_back = has_scores(env), lend_global_generator([env, *inner])
         self.log_limit = min(REPLAY_LIMIT, 10 * REPLAY_LIMIT // self.num_envs)
 
     def reset(self, seed: np.random.SeedSequence) -> None:
@@ -92,10 +92,7 @@ class NativeEnvs(Envs):
         self._see(raw, info, False if self.mode is AutoresetMode.SAME_STEP else done)
         if mask is None and self.mask is not None:
             mask = np.ones_like(self.mask)
-        score = reward = column(reward, np.float64, "reward")
-        if self._scored:  # Where the envs inside report it, a row that has ended has it in its final info.
-            outer, final = info.get(SCORE, 0), info.get("final_info", {}).get(SCORE, 0)
-            score = outer if has_scores(self.env) else outer + final
+        reward = column(reward, np.float64, "reward")
         step = Transition(obs, action, reward, self.obs, *flags, self.rows, mask, self.mask)
         if np.count_nonzero(done):
             self._report_all(info.get("final_info", info).get("episode_metrics", {}), done)
@@ -103,7 +100,7 @@ class NativeEnvs(Envs):
                 self._reset_rows(step, done)
             elif self.mode is AutoresetMode.SAME_STEP:
                 self._take_final(step, done, info)
-        return step, done, score
+        return step, done, info[SCORE] if self._scored else reward
 
     def _reset_rows(self, step: Transition, done: Array) -> None:
         self._see(*self.env.reset(options={"reset_mask": done}), ~done)
