@@ -5,6 +5,7 @@ moves the last two into ``info``, and everything else reads it from there.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -28,10 +29,14 @@ def with_masks_in_info(env: Any, *, expected: bool = False) -> Any:
     # The outermost layer that shows a mask has the last word, and a wrapper that flattens it away has none.
     for layer in layers(env):
         if callable(getattr(layer, "action_masks", None)):
-            return wrapper(env, lambda obs, layer=layer: layer.action_masks())
+            return wrapper(env, partial(_ask, layer))
         if isinstance(space := getattr(layer, "observation_space", None), spaces.Dict) and MASK in space.spaces:
             return wrap_layer(env, layer, lambda inner: wrapper(inner, lambda obs: obs[MASK]))
     return wrapper(env, None) if expected else env
+
+
+def _ask(layer: Any, obs: Any) -> Any:
+    return layer.action_masks()
 
 
 class _MaskSource(Adapter):
@@ -58,11 +63,11 @@ class _MaskSource(Adapter):
         return info | {MASK: mask}
 
 
-class _MaskInInfo(_MaskSource, gymnasium.Wrapper[Any, Any, Any, Any]):  # type: ignore[misc]
+class _MaskInInfo(_MaskSource, gymnasium.Wrapper[Any, Any, Any, Any]):
     pass
 
 
-class _VectorMaskInInfo(_MaskSource, VectorWrapper):  # type: ignore[misc]
+class _VectorMaskInInfo(_MaskSource, VectorWrapper):
     pass
 
 

@@ -12,18 +12,23 @@ from rlframe.run.layers import Adapter, layers, wrap_layer
 SCORE = "rlframe_score"
 """The key in ``info`` of a step's reward before any reward wrapper."""
 
+_REWARD_WRAPPERS = (
+    gymnasium.RewardWrapper,
+    wrappers.NormalizeReward,
+    VectorRewardWrapper,
+    wrappers.vector.NormalizeReward,
+)
+
 
 def with_scores(env: Any, *, as_reward: bool = False) -> Any:
     """``env``, wrapped if it has reward wrappers. With ``as_reward``, the score takes the place of their result."""
     if isinstance(inner := env.unwrapped, SyncVectorEnv) and any(map(has_scores, inner.envs)):
         members = _MemberMeter(inner)
         return _VectorScored(wrap_layer(env, inner, lambda _: members), members, as_reward)
-    kinds = gymnasium.RewardWrapper | wrappers.NormalizeReward
-    if is_vector := isinstance(env, VectorEnv):
-        kinds = VectorRewardWrapper | wrappers.vector.NormalizeReward  # type: ignore[assignment]
-    found = [layer for layer in layers(env) if isinstance(layer, kinds)]
+    found: list[Any] = [layer for layer in layers(env) if isinstance(layer, _REWARD_WRAPPERS)]
     if not found or hasattr(env.unwrapped, "reward_space"):  # A reward that is a vector needs its wrapper.
         return env
+    is_vector = isinstance(env, VectorEnv)
     meter = found[-1].env = (_VectorMeter if is_vector else _Meter)(found[-1].env)
     return (_VectorScored if is_vector else _Scored)(env, meter, as_reward)
 

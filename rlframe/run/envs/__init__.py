@@ -30,7 +30,8 @@ def open_envs(
 
     A trained agent brings its ``codecs``. ``check`` may refuse them, and the number of envs, before the rest are made.
     """
-    first, envs = factory.first(count), None
+    first = factory.first(count)
+    envs: Envs | None = None
     try:
         codecs = codecs or Codecs.of(agent, *single_spaces(first))
         codecs.refuse_other_spaces(*single_spaces(first))

@@ -69,7 +69,7 @@ def lend_global_generator(envs: Sequence[Any]) -> Callable[[], None]:
     """
     held = (value for env in envs for layer in layers(env) for value in _attributes(layer))
     before = {id(space): (space, space._np_random) for value in held for space in _spaces(value)}
-    shared = np.random.Generator(np.random.get_bit_generator())  # type: ignore[no-untyped-call]
+    shared = np.random.Generator(np.random.get_bit_generator())  # type: ignore[attr-defined]
     for space, _ in before.values():
         space._np_random = shared
 
