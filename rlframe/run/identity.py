@@ -11,6 +11,7 @@ from rlframe.run.config import RunConfig
 from rlframe.run.factory import EnvFactory, MakeEnv
 from rlframe.run.fingerprint import VERSIONED, Module, fingerprint, version
 from rlframe.run.lookup import env_spec, wrapper_class
+from rlframe.run.processes.code import portable_entry_point
 from rlframe.wiring import registry
 from rlframe.wiring.component import components
 
@@ -38,9 +39,10 @@ def code_identity(config: RunConfig, env: MakeEnv | None) -> str | None:
 
 def _registration(env_id: str) -> list[Any]:
     spec = env_spec(env_id)
-    points = [spec.entry_point, spec.vector_entry_point, *(one.entry_point for one in spec.additional_wrappers)]
+    points = [portable_entry_point(spec.entry_point), portable_entry_point(spec.vector_entry_point)]
+    points += [one.entry_point for one in spec.additional_wrappers]
     code = [(Module(one.partition(":")[0]), one.partition(":")[2]) if isinstance(one, str) else one for one in points]
-    engines = [version(name) for word, name in _ENGINES.items() if word in str(spec.entry_point)]
+    engines = [version(name) for word, name in _ENGINES.items() if word in str(points[0])]
     return [code, engines, spec.kwargs, spec.max_episode_steps, [one.kwargs for one in spec.additional_wrappers]]
 
 

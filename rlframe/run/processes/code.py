@@ -98,12 +98,12 @@ def _registered_in_code(sources: list[str]) -> Iterator[tuple[type, registry.Ent
 
 def _portable(registration: EnvSpec) -> EnvSpec:
     registration = copy(registration)
-    registration.entry_point = _entry_point(registration.entry_point)
-    registration.vector_entry_point = _entry_point(registration.vector_entry_point)
+    registration.entry_point = portable_entry_point(registration.entry_point)
+    registration.vector_entry_point = portable_entry_point(registration.vector_entry_point)
     return registration
 
 
-def _entry_point(point: Any) -> Any:
+def portable_entry_point(point: Any) -> Any:
     """What the caller's script defines travels whole. What can be imported travels as its name, until it is made."""
     if isinstance(point, str):
         module, _, name = point.partition(":")
