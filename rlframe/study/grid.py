@@ -84,7 +84,7 @@ class Point:
     configs: list[RunConfig]
     """One for each seed."""
     digest: str
-    """Of every setting but the seed. It names the folder, so runs of other settings are never taken for these."""
+    """Of every setting but the seed."""
 
 
 def expand(source: Source, axes: list[Axis], seeds: int | Sequence[int], last: Mapping[str, Any]) -> list[Point]:

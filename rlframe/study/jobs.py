@@ -1,18 +1,14 @@
 """One run as a task for a launcher: what travels to the worker, and what comes back."""
 
-import pickle
 import re
-import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import cloudpickle
-import gymnasium
 from filelock import FileLock
 
 from rlframe.errors import InputError, Problem, RunError
@@ -22,10 +18,9 @@ from rlframe.run.config import RunConfig
 from rlframe.run.factory import MakeEnv
 from rlframe.run.files import atomic, writing
 from rlframe.run.folder import RunFolder
-from rlframe.run.lookup import env_spec
+from rlframe.run.identity import code_identity
+from rlframe.run.processes import Code
 from rlframe.study.pool import GRACE_SECONDS
-from rlframe.wiring import registry
-from rlframe.wiring.component import components
 from rlframe.wiring.config import load_config
 from rlframe.wiring.documents import escaped
 
@@ -34,57 +29,6 @@ Files = dict[str, bytes]
 
 _PART = r"[^./\\:\x00-\x1f][^/\\:\x00-\x1f]*"
 _FIRST = ("run.json", "config.yaml", "metrics.csv", "checkpoints")
-
-
-@dataclass(frozen=True)
-class Code:
-    """What a config names that is not installed: ``--plugin`` files, and what the caller registered or passed."""
-
-    plugins: list[tuple[str, bytes | None]]
-    """Each source, and its content if it is a file."""
-    objects: bytes
-
-    @classmethod
-    def of(cls, config: RunConfig, env: MakeEnv | None) -> Self:
-        entries = {type(component): registry.entry_of(type(component)) for component in components(config)}
-        sources = registry.added_sources()
-        classes = [  # A plugin file registers its own classes again, perhaps under another module name.
-            (one, entry.name)
-            for one, entry in entries.items()
-            if entry.distribution == registry.LOCAL
-            and getattr(sys.modules.get(one.__module__), "__file__", None) not in sources
-        ]
-        registration = env_spec(config.env.id) if config.env.id and ":" not in config.env.id else None
-        try:
-            objects = cloudpickle.dumps((classes, registration, env))
-        except (pickle.PicklingError, TypeError) as error:
-            raise InputError(
-                f"an env or a plugin that is defined in code cannot be sent to a worker: {error}"
-            ) from error
-        return cls([(one, Path(one).read_bytes() if one.endswith(".py") else None) for one in sources], objects)
-
-    def install(self, folder: Path | None) -> MakeEnv | None:
-        """In the worker; returns the env factory. With a ``folder``, plugin files are written there first."""
-        for index, (source, content) in enumerate(self.plugins):
-            if folder and content is not None:
-                copy = folder / str(index) / Path(source).name
-                copy.parent.mkdir()
-                copy.write_bytes(content)
-                source = str(copy)
-            if source not in registry.added_sources():
-                registry.add_plugin(source)
-        try:
-            classes, registration, env = pickle.loads(self.objects)
-        except ImportError as error:
-            raise InputError(f"a worker cannot import {error.name}; install it, or pass its file as --plugin") from None
-        for component, name in classes:
-            registry.register(component, name)
-        if registration:
-            with suppress(InputError):
-                env_spec(registration.id)  # Whatever registers it here does so first, and is not warned.
-            gymnasium.registry[registration.id] = registration
-        factory: MakeEnv | None = env
-        return factory
 
 
 @dataclass(frozen=True)
@@ -102,6 +46,8 @@ class Outcome:
 class Job:
     config: State
     code: Code
+    identity: str | None
+    """Of the code, when the sweep began."""
     folder: Path | None
     """None where the worker does not see the caller's disk. It then trains in a folder of its own."""
     files: Files = field(default_factory=dict)
@@ -130,7 +76,13 @@ class Job:
 
     def _loaded(self, scratch: Path | None, out: Path | None = None) -> tuple[RunConfig, MakeEnv | None]:
         env = self.code.install(scratch)
-        return load_config(RunConfig, escaped(self.config | {"out": out and str(out)})), env
+        config = load_config(RunConfig, escaped(self.config | {"out": out and str(out)}))
+        if self.identity and code_identity(config, env) != self.identity:
+            raise InputError(
+                "the code is not that with which the sweep began: a file was edited, a file that the settings name "
+                "has changed, or the worker has other packages"
+            )
+        return config, env
 
     def _train(self, path: Any, scratch: Path | None) -> State:
         folder, (config, env) = RunFolder(path), self._loaded(scratch, path)

@@ -12,6 +12,7 @@ from rlframe.study.names import printable, shortened
 from rlframe.study.results import MEASURES, Sweep
 from rlframe.study.significance import LEVEL
 from rlframe.study.statistics import INTERVAL_SEEDS
+from rlframe.study.sweep_folder import RUNS, SUMMARY
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -66,8 +67,8 @@ _METHOD = (
 
 
 def write_report(sweep: Sweep) -> None:
-    write_text(sweep.path / "summary.csv", tables.summary_csv(sweep))
-    write_text(sweep.path / "runs.csv", tables.runs_csv(sweep))
+    write_text(sweep.path / SUMMARY, tables.summary_csv(sweep))
+    write_text(sweep.path / RUNS, tables.runs_csv(sweep))
     write_text(sweep.report, _PAGE.format(title=escape(_title(sweep)), style=_STYLE, body="\n".join(_body(sweep))))
 
 

@@ -19,7 +19,7 @@ from rlframe.run.metrics import Row, read_metrics
 from rlframe.study import names, statistics
 from rlframe.study.significance import LEVEL, Family
 from rlframe.study.statistics import Estimate
-from rlframe.study.sweep_folder import PlannedVariant, SweepFolder, read_error, read_result
+from rlframe.study.sweep_folder import REPORT, PlannedVariant, SweepFolder, read_error, read_result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,6 +55,11 @@ class SweepRun:
     @property
     def status(self) -> str:
         return "finished" if self.score is not None else "unfinished" if self.error is None else "failed"
+
+    @property
+    def is_repeat(self) -> bool:
+        """Whether it takes the place of a run that was changed outside the sweep."""
+        return self.path.name != f"seed-{self.seed}"
 
     @cached_property
     def columns(self) -> dict[str, Array]:
@@ -192,7 +197,7 @@ class Sweep(os.PathLike[str]):
 
     @property
     def report(self) -> Path:
-        return self.path / "report.html"
+        return self.path / REPORT
 
     @cached_property
     def by_env(self) -> dict[str, list[Variant]]:

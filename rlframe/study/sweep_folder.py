@@ -1,7 +1,9 @@
 """The sweep folder: its plan, and how each of its runs ended."""
 
+import itertools
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,8 +17,12 @@ from rlframe.paths import user_path
 from rlframe.run import store
 from rlframe.run.files import write_text, writing
 from rlframe.run.folder import RunFolder
+from rlframe.study.grid import digest
+from rlframe.wiring.documents import read_document
+from rlframe.wiring.interpolation import interpolate
 
 RESULT, ERROR = "result.json", "error.txt"
+REPORT, SUMMARY, RUNS = "report.html", "summary.csv", "runs.csv"
 _FOLDER = r"^\w[\w.-]*$"
 
 
@@ -34,13 +40,15 @@ class PlannedVariant(_Record):
     episodes: int
     eval_every: int = 0
     threshold: float | None
+    settings: str = ""
+    """The digest of its runs' config, with the seed set to 0."""
+    code: str | None = None
+    """Their ``code_identity``, if it is known."""
 
 
 class Plan(_Record):
     format: int = store.FORMAT
     variants: list[PlannedVariant] = Field(min_length=1)
-    plugins: dict[str, str]
-    """A digest of each ``--plugin`` file, by its name."""
 
 
 class Result(_Record):
@@ -53,9 +61,35 @@ class SweepFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = user_path(path).absolute()
         self.plan = self.path / "sweep.json"
+        self._configs: dict[str, tuple[dict[str, Any], str]] = {}
 
     def run(self, variant: PlannedVariant, seed: int) -> Path:
-        return self.path / variant.folder / f"seed-{seed}"
+        """The first of ``seed-N``, ``seed-N-2`` and so on that holds this very run, or no run yet.
+
+        A run that was resumed by hand with other settings or code is passed over, and never touched again.
+        """
+        names = itertools.chain([f"seed-{seed}"], (f"seed-{seed}-{attempt}" for attempt in itertools.count(2)))
+        paths = (self.path / variant.folder / name for name in names)
+        return next(path for path in paths if self._is_as_planned(RunFolder(path), variant, seed))
+
+    def _is_as_planned(self, run: RunFolder, variant: PlannedVariant, seed: int) -> bool:
+        if not any(path.exists() for path in (run.config, run.metrics, run.checkpoints, run.path / RESULT)):
+            return True
+        try:
+            record, (_, settings) = run.read_record(), self._config(run, seed)
+        except (InputError, OSError, ValueError):
+            return False
+        return (settings, record.get("code")) == (variant.settings, variant.code) and not record.get("changed")
+
+    def _config(self, run: RunFolder, seed: int) -> tuple[dict[str, Any], str]:
+        """With the seed set to 0, and its digest. YAML is slow to parse, so that is done once for all seeds."""
+        before, line, after = run.config.read_text("utf-8").partition(f"\nseed: {seed}\n")
+        if not line:
+            raise InputError(f"{run.config} is not of the seed {seed}")
+        if (text := f"{before}\n{after}") not in self._configs:
+            config = interpolate(read_document(run.config)) | {"seed": 0}
+            self._configs[text] = config, digest(config)
+        return self._configs[text]
 
     def continuing(self, plan: Plan) -> Plan:
         """The plan in the folders that its variants have already. A name ends in a digest, but begins with a label."""
@@ -81,6 +115,23 @@ class SweepFolder:
                 raise InputError(("out", f"{self.path} holds a single run; choose another folder"))
             yield
 
+    def keep_earlier_report(self, plan: Plan) -> Path | None:
+        """Copy the plan and the report that ``plan`` replaces, if their code differs: no command gives them again."""
+        try:
+            earlier = self.read_plan()
+        except InputError:
+            return None
+        codes = {variant.code for variant in plan.variants} - {None}
+        folders = {variant.folder for variant in plan.variants}
+        if all(variant.code in codes or variant.folder in folders for variant in earlier.variants):
+            return None
+        copy = self.path / f"earlier-{digest(earlier.model_dump_json())}"
+        with writing(copy):
+            copy.mkdir(exist_ok=True)
+            for path in filter(Path.exists, (self.path / name for name in (self.plan.name, REPORT, SUMMARY, RUNS))):
+                shutil.copyfile(path, copy / path.name)
+        return copy
+
     def write_plan(self, plan: Plan) -> None:
         write_text(self.plan, plan.model_dump_json(indent=1) + "\n")
 
@@ -92,7 +143,17 @@ class SweepFolder:
         except ValidationError as error:
             raise InputError(f"{self.plan} is damaged: {error.errors()[0]['msg']}") from None
         store.check_format(self.plan, plan.format)
-        return plan
+        return plan.model_copy(update={"variants": [self._migrated(variant) for variant in plan.variants]})
+
+    def _migrated(self, variant: PlannedVariant) -> PlannedVariant:
+        """The first release recorded no code, named a folder by the settings alone, and left out ``eval_every``."""
+        if variant.settings:
+            return variant
+        variant = variant.model_copy(update={"settings": variant.folder.rpartition("-")[2]})
+        for seed in variant.seeds:
+            if (run := RunFolder(self.run(variant, seed))).config.exists():
+                return variant.model_copy(update={"eval_every": self._config(run, seed)[0]["eval"]["every"]})
+        return variant
 
 
 def read_result(run: Path) -> Result | None:

@@ -4,9 +4,10 @@ import logging
 import os
 import re
 import sys
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -19,10 +20,12 @@ from rlframe.errors import InputError, RunError
 from rlframe.interfaces.launcher import Launcher, Submit, Task, WorkerLost
 from rlframe.run.config import RunConfig
 from rlframe.run.factory import EnvFactory, MakeEnv
+from rlframe.run.identity import code_identity
 from rlframe.run.lookup import env_spec
+from rlframe.run.processes import Code
 from rlframe.run.signals import Signals
 from rlframe.study.grid import Axis, Point, digest, expand, read_axes, refuse_variants
-from rlframe.study.jobs import Code, Job, Outcome, pack, unpack
+from rlframe.study.jobs import Job, Outcome, pack, unpack
 from rlframe.study.names import label, printable
 from rlframe.study.results import Sweep, load_sweep
 from rlframe.study.sweep_folder import (
@@ -61,16 +64,16 @@ class SweepInterrupted(KeyboardInterrupt):
 
 @dataclass(frozen=True, eq=False)
 class _Run:
-    point: Point
+    variant: PlannedVariant
     config: RunConfig
     code: Code
     path: Path
 
     def job(self, launcher: Launcher) -> Job:
-        return Job(self.config.stored(), self.code, self.path if launcher.shares_disk else None)
+        return Job(self.config.stored(), self.code, self.variant.code, self.path if launcher.shares_disk else None)
 
     def __str__(self) -> str:
-        return ", ".join(filter(None, [label(self.point.overrides), f"seed {self.config.seed}"]))
+        return ", ".join(filter(None, [label(self.variant.overrides), f"seed {self.config.seed}"]))
 
 
 def sweep(
@@ -87,19 +90,21 @@ def sweep(
     """Train every combination of the grid's values with every seed, and write the report.
 
     ``grid`` is ``["agent.lr=1e-3,1e-4", "steps=1e5"]`` or ``{"agent.lr": [1e-3, 1e-4], "steps": 1e5}``.
-    The same call again skips the runs that finished, and resumes the others. A failed run raises
-    nothing: it is in ``failures``, and marked wherever its variant is shown.
+    The same call with the same code skips the runs that finished, and resumes the others. A failed
+    run raises nothing: it is in ``failures``, and marked wherever its variant is shown.
     """
     settings, axes = _settings(read_axes(grid), seeds, {"launcher": launcher, "threshold": threshold})
     last = {"env": {"id": None}} if env is not None else {}
     points = expand(config, axes, settings.seed or settings.count, last)
-    codes = [Code.of(point.configs[0], EnvFactory(point.configs[0].env, env).make) for point in points]
-    plugins = {Path(source).name: digest(content.hex()) for source, content in codes[0].plugins if content}
-    plan = Plan(variants=[_planned(point, settings.threshold) for point in points], plugins=plugins)
-    folder = SweepFolder(out or points[0].configs[0].out or _default_folder(plan))
+    firsts = [point.configs[0] for point in points]
+    codes = [Code.of(EnvFactory(first.env, env).make, first.env, first) for first in firsts]
+    plan = Plan(variants=[_planned(point, env, settings.threshold) for point in points])
+    if any(variant.code is None for variant in plan.variants):
+        log.warning("the env or a plugin holds an object that cannot be compared, so this sweep cannot be continued")
+    folder = SweepFolder(out or firsts[0].out or _default_folder(plan))
     plan = folder.continuing(plan)
     runs = [
-        _Run(point, one, code, folder.run(variant, one.seed))
+        _Run(variant, one, code, folder.run(variant, one.seed))
         for point, code, variant in zip(points, codes, plan.variants, strict=True)
         for one in point.configs
     ]
@@ -134,12 +139,16 @@ def _settings(axes: list[Axis], seeds: int | None, given: dict[str, Any]) -> tup
     return settings, rest
 
 
-def _planned(point: Point, threshold: float | None) -> PlannedVariant:
+def _planned(point: Point, env: MakeEnv | None, threshold: float | None) -> PlannedVariant:
+    """The folder's name follows from all that shapes the runs, so other runs are never found there."""
     config = point.configs[0]
+    code = code_identity(config, env)
     solved = env_spec(config.env.id).reward_threshold if config.env.id else None
     return PlannedVariant(
         overrides=point.overrides,
-        folder=f"{_slug(label(point.overrides))}-{point.digest}",
+        folder=f"{_slug(label(point.overrides))}-{digest([point.digest, code or uuid.uuid4().hex])}",
+        settings=point.digest,
+        code=code,
         seeds=[one.seed for one in point.configs],
         env=config.env.id or "env",
         agent=name_of(type(config.agent)),
@@ -167,25 +176,23 @@ def _run_all(runs: list[_Run], plan: Plan, folder: SweepFolder, launcher: Launch
         return
     with Signals() as signals, launcher.start() as submit:
         outcomes = partial(_outcomes, submit, launcher.retries, signals)
-        firsts = list({run.point.digest: run for run in runs if not read_result(run.path)}.values())
+        firsts = list({run.variant.folder: run for run in runs if not read_result(run.path)}.values())
         checked = sorted(outcomes(firsts, lambda run: run.job(launcher).check), key=lambda pair: firsts.index(pair[0]))
         # Any other failure here is left to the run itself, so that it does not hold up the rest.
-        refused = [(run.point.overrides, InputError(*one.problems)) for run, one in checked if one.problems]
+        refused = [(run.variant.overrides, InputError(*one.problems)) for run, one in checked if one.problems]
         refuse_variants(refused, len(plan.variants))
         with folder.locked():
             waiting = _begin(runs, plan, folder, say)
             ended = outcomes(waiting, partial(_training, launcher=launcher))
             for done, (run, outcome) in enumerate(ended, len(runs) - len(waiting) + 1):
-                say(f"[{done}/{len(runs)}] {run}: {_record(run, outcome)}")
+                say(f"[{done}/{len(runs)}] {run}: {_record(run, outcome, folder)}")
 
 
 def _begin(runs: list[_Run], plan: Plan, folder: SweepFolder, say: Callable[[str], None]) -> list[_Run]:
     """Write the plan, and return the runs that have yet to finish."""
     waiting = [run for run in runs if not read_result(run.path)]
-    before = folder.read_plan().plugins if folder.plan.exists() and len(waiting) < len(runs) else {}
-    for name in before:
-        if plan.plugins.get(name, before[name]) != before[name]:
-            log.warning("%s has changed since runs of this sweep finished; they are kept, unless you delete them", name)
+    if copy := folder.keep_earlier_report(plan):
+        say(f"the earlier sweep here had other code; its runs are kept, and its report is now in {copy}")
     folder.write_plan(plan)
     for run in waiting:
         (run.path / ERROR).unlink(missing_ok=True)
@@ -195,7 +202,7 @@ def _begin(runs: list[_Run], plan: Plan, folder: SweepFolder, say: Callable[[str
 
 def _training(run: _Run, launcher: Launcher) -> Task:
     job = run.job(launcher)
-    return (job if job.folder else Job(job.config, job.code, None, pack(run.path))).train
+    return (job if job.folder else replace(job, files=pack(run.path))).train
 
 
 def _outcomes(
@@ -232,16 +239,18 @@ def _outcomes(
         yield run, outcome
 
 
-def _record(run: _Run, outcome: Outcome) -> str:
+def _record(run: _Run, outcome: Outcome, folder: SweepFolder) -> str:
     """The result is written last: once it is there, the run's files are too."""
     try:
         unpack({name: content for name, content in outcome.files.items() if name not in (RESULT, ERROR)}, run.path)
         result = None if outcome.result is None else Result.model_validate(outcome.result)
     except (RunError, ValueError) as error:
         outcome, result = Outcome(error=str(error)), None
+    if (path := folder.run(run.variant, run.config.seed)) != run.path and result:
+        outcome, result = Outcome(error=f"{run.path.name} ended with other settings or code than the sweep's"), None
     if result:
-        write_ending(run.path, RESULT, result.model_dump_json() + "\n")
+        write_ending(path, RESULT, result.model_dump_json() + "\n")
         return f"{result.score:.6g}"
     message = printable(outcome.error.replace("\n", "; "))
-    write_ending(run.path, ERROR, f"{message}\n{outcome.trace}")
+    write_ending(path, ERROR, f"{message}\n{outcome.trace}")
     return f"FAILED: {message}"

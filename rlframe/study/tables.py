@@ -102,6 +102,8 @@ def warnings(sweep: Sweep) -> list[str]:
                 f"{count} of {len(sweep.runs)} runs {words}. The scores of the marked variants cover only their "
                 "finished runs, and may flatter them."
             )
+    if count := sum(run.is_repeat and run.status == "unfinished" for run in sweep.runs):
+        lines.append(f"{count} of them no longer have the sweep's settings or code. Its command trains them again.")
     if any(len(variant.runs) < sweep.seeds_needed for variant in sweep.variants):
         lines.append(f"Too few seeds to tell: a verdict among these variants takes {sweep.seeds_needed}.")
     return lines

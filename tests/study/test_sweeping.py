@@ -6,7 +6,6 @@ import pytest
 
 import rlframe
 from rlframe.study.sweep_folder import SweepFolder
-from rlframe.wiring.registry import add_plugin
 from runs import assert_same_run, cli
 from sweeps import WALK, Inline, assert_same_sweep, inline_sweep
 
@@ -63,7 +62,7 @@ def test_a_failed_run_is_reported_spares_the_rest_and_is_resumed(disk):
     assert failure.error == "stopped at step 149: env 0 raised ConnectionError: the simulator is gone"
     assert "toy_envs.py" in (failure.path / "error.txt").read_text()
 
-    mended.touch()
+    mended.mkdir()  # A file that the settings name would count as code.
     assert cli(*command).exit_code == 0
     assert (failure.path / "checkpoints" / f"{149:015d}.safetensors").exists()
     assert not (failure.path / "error.txt").exists()
@@ -113,14 +112,6 @@ def test_a_folder_in_use_is_refused():
         inline_sweep(out="sweep")
     with pytest.raises(rlframe.InputError, match="holds a single run"):
         inline_sweep(out=rlframe.train(WALK, progress=False).path)
-
-
-def test_an_edited_plugin_file_is_pointed_out(caplog):
-    for text in "", "# edited":
-        Path("mine.py").write_text(f"import rlframe\n{text}")
-        add_plugin("mine.py")
-        inline_sweep(seeds=1)
-        assert ("mine.py has changed" in caplog.text) == bool(text)
 
 
 def test_a_finished_variant_is_found_again_under_another_label():

@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 import rlframe
+from rlframe.study.grid import digest
 from rlframe.study.sweep_folder import Plan, PlannedVariant, Result, SweepFolder
 from runs import assert_same_run
 
@@ -112,6 +113,7 @@ def made_up(scores, path="made-up", *, key="agent.estimator", threshold=None, en
     for index, (name, values) in enumerate(scores.items()):
         env = envs[index] if envs else "CartPole-v1"
         facts = {"env": env, "agent": "ppo", "steps": 100 * rows, "episodes": 10, "threshold": threshold}
+        facts["settings"] = digest({"steps": 100 * rows, "seed": 0})
         variants.append(PlannedVariant(overrides={key: name}, folder=f"v{index}", seeds=range(len(values)), **facts))
         for seed, score in enumerate(values):
             run = folder.run(variants[-1], seed)
@@ -119,9 +121,11 @@ def made_up(scores, path="made-up", *, key="agent.estimator", threshold=None, en
             if score is None:
                 (run / "error.txt").write_text("the simulator is gone\ntraceback")
                 continue
+            (run / "config.yaml").write_text(f"steps: {100 * rows}\nseed: {seed}\n")
+            (run / "run.json").write_text('{"format": 1, "plugins": []}')
             climb = enumerate(np.linspace(0, score, rows + 1)[1:], 1)
             lines = [f"{100 * row},{row},{value / 2},{value},{value / 7},{value / 3}\n" for row, value in climb]
             (run / "metrics.csv").write_text("step,seconds,return,eval_return,loss,entropy\n" + "".join(lines))
             (run / "result.json").write_text(Result(score=score, steps=100 * rows, seconds=rows).model_dump_json())
-    folder.write_plan(Plan(variants=variants, plugins={}))
+    folder.write_plan(Plan(variants=variants))
     return rlframe.load_sweep(path)
