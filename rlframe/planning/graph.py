@@ -80,12 +80,11 @@ def node_of(nodes: Array, states: Array, slots: Array, used: Array, root: int, s
 
 @kernel
 def _choose(node: Any, arms: Array, root: Any, rule: Rule, uniform: float) -> int:
-    """The action with the highest upper bound. ``uniform`` settles ties, by where the scan begins."""
+    """The action with the highest upper bound. ``uniform`` settles ties, so that each is equally likely."""
     spread = root["high"] - root["low"] if root["high"] > root["low"] else 1.0
     growth = np.sqrt(node["visits"] + 1) if rule.guided else np.sqrt(np.log(max(node["visits"], 1)))
-    scale, best, highest, action = rule.exploration * spread * growth, -1, -np.inf, int(uniform * len(arms))
-    for _ in range(len(arms)):
-        action = action + 1 if action + 1 < len(arms) else 0
+    scale, best, highest, ties = rule.exploration * spread * growth, -1, -np.inf, 0
+    for action in range(len(arms)):
         arm = arms[action]
         if arm["prior"] < 0:
             continue
@@ -95,7 +94,11 @@ def _choose(node: Any, arms: Array, root: Any, rule: Rule, uniform: float) -> in
         else:
             score += scale / np.sqrt(arm["visits"]) if arm["visits"] else np.inf
         if best < 0 or score > highest:
-            best, highest = action, score
+            best, highest, ties = action, score, 1
+        elif score == highest:  # The k-th takes over with the chance 1/k, and what is left of the number is uniform.
+            ties += 1
+            uniform *= ties
+            best, uniform = (action, uniform) if uniform < 1 else (best, (uniform - 1) / (ties - 1))
     node["visits"] += 1
     arms[best]["visits"] += 1
     return best

@@ -22,6 +22,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rlframe.errors import InputError
+from rlframe.interfaces.memory import MemoryNeed, refuse_if_too_large
 from rlframe.interfaces.model import Model
 from rlframe.interfaces.records import Array
 from rlframe.planning.graph import ARM, IDLE, LINK, NODE, ROOT, WALKER, Graph, Rule, answer, node_of, walk
@@ -99,13 +100,19 @@ class Search:
                 return Roots(arms["visits"].copy(), q, graph.nodes["value"][:count].copy())
 
     def refuse_if_too_large(self, roots: int, width: int) -> None:
-        """For ``roots`` states of ``width`` numbers each."""
+        """For ``roots`` states of ``width`` numbers each. It is asked once the model is built, which sets the size."""
+        what = f"searching from {roots:,} states at once"
+        refuse_if_too_large([MemoryNeed("agent.simulations", what, self._checked_size(roots, width))])
+
+    def _checked_size(self, roots: int, width: int) -> int:
+        """The bytes of a search in which every simulation finds a new state, if its worst case is within the limit."""
         nodes, links = self._room(roots)
         width = 1 if isinstance(self.model, Table) else width
-        size = nodes * (NODE.itemsize + 8 * width + self.actions * ARM.itemsize + 32) + links * LINK.itemsize
-        if (size := size + 16 * roots * self.parallel * self.depth) > MAX_BYTES:
-            problem = f"searching from {roots:,} states at once could take {size / 2**30:,.0f} GiB"
+        size = nodes * (NODE.itemsize + 8 * width + self.actions * ARM.itemsize + 32)
+        if (worst := size + links * LINK.itemsize + 16 * roots * self.parallel * self.depth) > MAX_BYTES:
+            problem = f"searching from {roots:,} states at once could take {worst / 2**30:,.0f} GiB"
             raise InputError(("agent.simulations", f"{problem}, and the limit is {MAX_BYTES // 2**30}"))
+        return size
 
     def _room(self, roots: int) -> tuple[int, int]:
         """The most nodes and links there can be. A simulation makes at most one node, and one link a step."""
@@ -118,7 +125,7 @@ class Search:
 
     def _graph(self, start: Array) -> Graph:
         count, width = len(start), math.prod(start.shape[1:])
-        self.refuse_if_too_large(count, width)
+        self._checked_size(count, width)
         nodes, links = self._room(count)
         roots, walkers = np.empty(count, ROOT), np.zeros(count * self.parallel, WALKER)
         roots[:] = self.simulations, np.inf, -np.inf

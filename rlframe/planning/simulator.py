@@ -62,11 +62,13 @@ def _setter(env: Any) -> Callable[[Any], None]:
 class Simulator(Model):
     """Its states are observations."""
 
-    transient = ("env",)
+    transient = ("env", "origin")
 
     def __init__(self, context: Context) -> None:
         assert context.make_env is not None
         self.context, self.env = context, context.make_env()
+        self.origin = context.observations.origin
+        """What encoding has subtracted from each observation."""
         try:
             self.env.reset(seed=0)
             self._set = _setter(self.env.unwrapped)
@@ -81,6 +83,7 @@ class Simulator(Model):
         env.np_random, before = rng, rng.bit_generator.state
         results = []
         # A copy in the env's own type, since the env may keep it and step in place.
+        state = state + self.origin if self.origin.any() else state
         raw = state.astype(space.dtype if isinstance(space, spaces.Box) else state.dtype)
         for row, ready in zip(raw, context.actions.decode(action), strict=True):
             self._set(row.reshape(space.shape) if isinstance(space, spaces.Box) else spaces.unflatten(space, row))

@@ -1,10 +1,12 @@
 """The skeleton of an agent whose policy is a table of action values."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from rlframe.interfaces.agent import Agent, Metrics
 from rlframe.interfaces.context import Context
+from rlframe.interfaces.memory import MemoryNeed
 from rlframe.interfaces.records import Array, Transition
 from rlframe.kernels import kernel
 from rlframe.tabular.choices import epsilon_greedy, expected_values, greedy
@@ -27,14 +29,25 @@ class Steps(NamedTuple):
     next_allowed: Array
 
 
-class BanditSpec(LearnerSpec):
+class TableSpec(LearnerSpec):
+    """For agents built on ``TableAgent``."""
+
+    table_count: ClassVar[int] = 1
+    """How many arrays of the size of ``q`` it learns with."""
+
+    def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
+        entry_bytes = 8 * (self.table_count if context.learning else 1) + 1  # With the table of masks.
+        return [self.tables_need(context, context.observations.states, entry_bytes * context.actions.n)]
+
+
+class BanditSpec(TableSpec):
     """Looks no further than the next reward. Each value of a finite observation is a bandit of its own."""
 
     observations = "index"
     solves = "bandit"
 
 
-class ControlSpec(LearnerSpec):
+class ControlSpec(TableSpec):
     observations: ClassVar[Literal["array", "index", "either"]] = "index"
 
     gamma: float = option(0.99, "The discount.", ge=0, le=1)

@@ -120,9 +120,12 @@ class Scaled(FeatureSpec):
         endless = (np.abs(low) > 1e30) | (np.abs(high) > 1e30)
         low[endless], high[endless] = -1, 1
         span, squashes = np.where(high > low, high - low, 1), endless.any()
+        origin = np.zeros(1) if observations.states else observations.origin.ravel()  # Encoding has subtracted it.
+        shifted = origin.any()
 
         def scaled(obs: Array) -> Array:
             x = observations.coordinates(obs) if observations.states else obs.reshape(len(obs), -1)
+            x = x + origin if shifted else x
             unit = ((np.where(endless, np.tanh(x, dtype=np.float64), x) if squashes else x) - low) / span
             return np.minimum(np.maximum(unit, 0), 1, out=unit)  # type: ignore[no-any-return]
 

@@ -8,6 +8,7 @@ import numpy as np
 from rlframe.errors import InputError
 from rlframe.interfaces.agent import AgentSpec
 from rlframe.interfaces.context import Context
+from rlframe.interfaces.memory import MemoryNeed
 from rlframe.interfaces.records import Array
 from rlframe.interfaces.state import Stateful
 from rlframe.tabular.updates import AVERAGE
@@ -19,6 +20,11 @@ MAX_ENTRIES = 200_000_000
 
 class LearnerSpec(AgentSpec):
     independent: bool = option(False, "Gives each env a learner of its own, so that one run averages over many.")
+
+    def tables_need(self, context: Context, rows: int, row_bytes: int, setting: str = "") -> MemoryNeed:
+        """For ``memory_needs``: every learner's ``rows`` rows."""
+        count = context.num_envs if self.independent and context.learning else 1
+        return MemoryNeed("independent" if count > 1 else setting, "its tables", count * rows * row_bytes)
 
 
 class Learners(Stateful):

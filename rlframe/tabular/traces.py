@@ -92,6 +92,12 @@ class SarsaLambda(Stateful):
         self.memory.action[envs] = -1
         return total
 
+    def why_untrained(self, steps: int) -> str | None:
+        """The reason, if all the ``steps`` so far still wait."""
+        if np.count_nonzero(self.memory.action >= 0) < steps:
+            return None
+        return "no env has ended an episode or taken a second step; raise steps, or lower env.num_envs"
+
     def _update(
         self, weights: Array, envs: Array, x: Active, action: Array, later: Array, lr: float
     ) -> tuple[float, int]:

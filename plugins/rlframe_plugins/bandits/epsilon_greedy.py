@@ -10,6 +10,8 @@ from rlframe.tabular import BanditSpec, Steps, TableAgent, average_rewards, epsi
 class EpsilonGreedy(BanditSpec):
     """Pulls the arm that looks best, and now and then any arm."""
 
+    table_count = 2
+
     epsilon: UnitSchedule = option(0.1, "The chance of a random arm.")
     lr: UnitSchedule | None = option(None, "The step size α, which follows arms that drift; null averages.")
     initial_value: float = option(0.0, "The first value of every arm; a high one explores.", ge=-1e12, le=1e12)

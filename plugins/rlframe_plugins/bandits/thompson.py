@@ -10,11 +10,13 @@ import numpy as np
 from pydantic import model_validator
 
 from rlframe import Agent, Array, Context, InputError, RunError, option
-from rlframe.tabular import AVERAGE, BanditSpec, Steps, TableAgent, average_rewards, greedy
+from rlframe.tabular import AVERAGE, BanditSpec, Steps, TableAgent, average_rewards, epsilon_greedy, greedy
 
 
 class Thompson(BanditSpec):
     """Pulls each arm with the probability that it is the best."""
+
+    table_count = 2
 
     rewards: Literal["gaussian", "bernoulli"] = option("gaussian", "The model; bernoulli takes rewards in [0,1].")
     noise: float = option(1.0, "The standard deviation σ of Gaussian rewards.", gt=0, le=1e12)
@@ -47,7 +49,7 @@ class ThompsonAgent(TableAgent[Thompson]):
         mean, pulls = self.q.take(state, 0), self.pulls.take(state, 0)
         if self.spec.rewards == "bernoulli":
             wins, losses = np.maximum([pulls * mean, pulls * (1 - mean)], 1e-300)  # Rounding can reach 0.
-            return greedy(self.rng.beta(wins, losses, mean.shape), allowed)
+            return epsilon_greedy(self.rng.beta(wins, losses, mean.shape), allowed, 0.0, self.rng)  # Draws can tie.
         return greedy(mean + self.spec.noise / np.sqrt(pulls) * self.rng.standard_normal(mean.shape), allowed)
 
     def learn(self, steps: Steps) -> None:

@@ -12,6 +12,8 @@ from rlframe.tabular import BanditSpec, Steps, TableAgent, average_rewards, epsi
 class UCB(BanditSpec):
     """Pulls the arm that could plausibly be best."""
 
+    table_count = 2
+
     c: float = option(1.0, "The weight of uncertainty, in units of reward.", ge=0, le=1e12)
     lr: UnitSchedule | None = option(None, "The step size α; null averages.")
 

@@ -3,9 +3,11 @@
 q(s,a) = w_a · x(s),   δ = r + γ q(s',a') − q(s,a),   z ← γλz + x(s,a),   w ← w + αδz
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from rlframe import Agent, Array, Context, Metrics, Transition, UnitSchedule, option
+from rlframe import Agent, Array, Context, MemoryNeed, Metrics, Transition, UnitSchedule, option
 from rlframe.tabular import (
     Active,
     Features,
@@ -29,6 +31,10 @@ class LinearSarsa(TraceSpec):
     )
     lam: float = option(0.5, "The decay λ of eligibility traces; 0 turns them off.", ge=0, le=1)
     lr: UnitSchedule = option({"start": 0.2, "end": 0.0}, "The step size α, times the number of tilings.")
+
+    def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
+        size = Features.of(self.features, context.observations).size
+        return [self.tables_need(context, size, 8 * context.actions.n, "features")]
 
     def build(self, context: Context) -> Agent:
         return LinearSarsaAgent(self, context)
@@ -69,6 +75,9 @@ class LinearSarsaAgent(Agent):
 
     def truncate(self, envs: Array) -> None:
         self.traces.finish(self.weights, envs, self._later(envs), self.learners.now(self.spec.lr))
+
+    def why_untrained(self) -> str | None:
+        return self.traces.why_untrained(self.learners.steps)
 
     def _active(self, obs: Array, env: Array | None = None) -> Active:
         row, value = self.features(obs)

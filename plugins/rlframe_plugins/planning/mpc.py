@@ -5,13 +5,14 @@ draws each further round from a distribution that is fitted to the elites of the
 of all envs, and all rollouts of each, go through the model as one batch.
 """
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from rlframe import Agent, AgentSpec, Array, Context, InputError, Metrics, ModelSpec, State, Transition, option
+from rlframe import Agent, AgentSpec, Array, Context, InputError, MemoryNeed, Metrics, ModelSpec, State, Transition, option
 
 MAX_NUMBERS = 2**28
 """In the states and plans of one batch."""
@@ -63,6 +64,18 @@ class MPC(AgentSpec):
         if self.method == "cem" and self.elites > self.candidates:
             raise InputError(("elites", f"should be at most candidates, {self.candidates}, but is {self.elites}"))
         return self
+
+    def check_budget(self, num_envs: int, steps: int) -> None:
+        try:
+            self.model.check_budget(num_envs, steps)
+        except InputError as error:
+            raise InputError(*error.under("agent.model")) from None
+
+    def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
+        plans = context.num_envs * self.candidates
+        choices = 2 * 4 * -(-self.horizon // self.hold) * context.actions.size  # As drawn, and ranked.
+        states = 2 * 4 * (self.samples or 1) * (1 if self.model.needs_env else context.observations.size)
+        return [MemoryNeed("candidates", f"{plans:,} plans of {self.horizon:,} steps", plans * (choices + states))]
 
     def build(self, context: Context) -> Agent:
         return MPCAgent(self, context)
@@ -123,6 +136,9 @@ class MPCAgent(Agent):
 
     def observe(self, transition: Transition) -> Metrics | None:
         return self.model.observe(transition)
+
+    def why_untrained(self) -> str | None:
+        return None if self.model.ready else "agent.model has not been fitted, so every action was random; raise steps"
 
     def policy_state(self) -> State:
         return {"model": self.model.policy_state()}

@@ -12,6 +12,8 @@ from rlframe.tabular import ControlAgent, ControlSpec, Steps, move, pick
 class DoubleQ(ControlSpec):
     """Q-learning without its maximisation bias: one table chooses the next action, the other values it."""
 
+    table_count = 3
+
     # Each table gets half of the updates, so it needs larger steps and more exploration than Q-learning.
     lr: UnitSchedule = option({"start": 0.6, "end": 0.0}, "The step size α.")
     epsilon: UnitSchedule = option({"start": 1.0, "end": 0.4}, "The chance of a random action.")
@@ -25,7 +27,8 @@ class DoubleQAgent(ControlAgent[DoubleQ]):
 
     def __init__(self, spec: DoubleQ, context: Context) -> None:
         super().__init__(spec, context)
-        self.tables = np.stack([self.q, self.q])
+        if context.learning:
+            self.tables = np.stack([self.q, self.q])
 
     def learn(self, steps: Steps) -> Metrics:
         uniform = self.rng.random((len(steps.state), 2))

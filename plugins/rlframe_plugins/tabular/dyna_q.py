@@ -6,11 +6,12 @@ adds κ√τ to the reward of a pair that was last tried τ steps ago, and takes
 """
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from rlframe import Agent, Array, Context, Metrics, kernel, option
+from rlframe import Agent, Array, Context, MemoryNeed, Metrics, kernel, option
 from rlframe.tabular import ControlAgent, ControlSpec, Steps, expected_value, move, one_step, pick
 
 NONE = -1
@@ -20,11 +21,18 @@ NONE = -1
 class DynaQ(ControlSpec):
     """Q-learning that also learns a model, and replays from it."""
 
+    table_count = 4
+
     planning_steps: int = option(10, "Updates from the model after each real step.", ge=0, le=100_000)
     bonus: float = option(0.0, "κ, which draws the agent back to what it has not tried for long.", ge=0, le=1e12)
     model_lr: float = option(
         0.0, "The least weight of a pair's newest outcome: 0 averages them all, 1 keeps only the last.", ge=0, le=1
     )
+
+    def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
+        updates = context.num_envs * self.planning_steps * context.learning
+        draws = MemoryNeed("planning_steps", f"the random numbers of {updates:,} updates at once", 24 * updates)
+        return [*super().memory_needs(context), draws]
 
     def build(self, context: Context) -> Agent:
         return DynaQAgent(self, context)
@@ -51,6 +59,8 @@ class Outcomes(NamedTuple):
 class DynaQAgent(ControlAgent[DynaQ]):
     def __init__(self, spec: DynaQ, context: Context) -> None:
         super().__init__(spec, context)
+        if not context.learning:
+            return
         self.pairs = Pairs(*(self.learners.table(context.actions.n, fill=fill) for fill in (0, 0, NONE)))
         self.outcomes = Outcomes(*(np.zeros(context.num_envs, dtype) for dtype in (np.int64, np.int64, float, float)))
         self.used = 0

@@ -15,6 +15,8 @@ from rlframe.tabular import ControlAgent, ControlSpec, Steps, Trajectories, firs
 class MCControl(ControlSpec):
     """Learns action values from the returns of whole episodes."""
 
+    table_count = 2
+
     lr: UnitSchedule | None = option(  # type: ignore[assignment]
         {"start": 0.1, "end": 0.0}, "The step size α; null averages all returns."
     )
@@ -29,6 +31,8 @@ class MCControl(ControlSpec):
 class MCControlAgent(ControlAgent[MCControl]):
     def __init__(self, spec: MCControl, context: Context) -> None:
         super().__init__(spec, context)
+        if not context.learning:
+            return
         self.weights = self.learners.table(context.actions.n)
         self.episodes = Trajectories(context.num_envs)
         self.after = np.zeros(context.num_envs, np.int64)
@@ -46,6 +50,11 @@ class MCControlAgent(ControlAgent[MCControl]):
     def truncate(self, envs: Array) -> None:
         if len(envs := envs[self.episodes.lengths[envs] > 0]):
             self._finish(envs, np.zeros(len(envs), bool))
+
+    def why_untrained(self) -> str | None:
+        if self.weights.any():
+            return None
+        return "no episode has ended or reached agent.rollout_steps; lower that or env.num_envs, or raise steps"
 
     def _chance(self, steps: Steps) -> Array:
         """b(a|s), the probability with which each action was just taken."""

@@ -6,6 +6,7 @@ On-policy, W = 1. Off-policy, W = Π π(a|s)/b(a|s) over the steps that G depend
 form, in which α = 1/ΣW gives averages. The ordinary form is w ← w + α(WG − v(s)) x(s).
 """
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from rlframe import (
     Context,
     Estimator,
     InputError,
+    MemoryNeed,
     Metrics,
     Rollout,
     RunError,
@@ -83,6 +85,11 @@ class Prediction(LearnerSpec):
             forms = "uniform, a run's path, actions as in [0,1], or rows of probabilities as in [[0.5,0.5]]"
             raise ValueError(f"should be {forms}, but is {given!r:.80}") from None
 
+    def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
+        size = Features.of(self.features, context.observations).size
+        chances = MemoryNeed("policy", "the chances of the actions", 8 * context.actions.n * (1 + context.num_envs))
+        return [self.tables_need(context, size, 16, "features"), chances]
+
     def build(self, context: Context) -> Agent:
         return PredictionAgent(self, context)
 
@@ -142,6 +149,11 @@ class PredictionAgent(Agent):
     def truncate(self, envs: Array) -> None:
         if self.episodes.lengths[envs].any():
             self._learn(self.episodes.take(envs))
+
+    def why_untrained(self) -> str | None:
+        if self.episodes.lengths.sum() < self.learners.steps:
+            return None
+        return "no episode has ended or reached agent.rollout_steps; lower that or env.num_envs, or raise steps"
 
     def value_errors(self) -> Array | None:
         """Each learner's root mean square error over the states that can be reached, where the env has a model."""

@@ -6,12 +6,13 @@ A step waits until the action a_{t+n} has been taken. Where an episode is cut of
 action, and the ε-greedy policy's expected value stands in.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from rlframe import Agent, Array, Context, InputError, Metrics, kernel, option
+from rlframe import Agent, Array, Context, InputError, MemoryNeed, Metrics, kernel, option
 from rlframe.tabular import Active, ControlAgent, SarsaLambda, Steps, TraceSpec, expected_value, move
 
 
@@ -25,6 +26,10 @@ class Sarsa(TraceSpec):
         if self.n_steps > 1 and self.lam:
             raise InputError(("lam", "cannot be combined with n_steps; set one or the other"))
         return self
+
+    def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
+        steps = min(context.num_envs * self.n_steps, context.steps) * context.learning
+        return [*super().memory_needs(context), MemoryNeed("n_steps", f"{steps:,} waiting steps", 24 * steps)]
 
     def build(self, context: Context) -> Agent:
         return TraceAgent(self, context) if self.lam else NStepAgent(self, context)
@@ -54,6 +59,11 @@ class NStepAgent(ControlAgent[Sarsa]):
         for env, later in zip(envs, self.value(self.window.after[envs], self.epsilon), strict=True):
             _settle(self.q, self.window, env, self.window.length[env], later, self.spec.gamma, self.lr)
 
+    def why_untrained(self) -> str | None:
+        if self.window.length.sum() < self.learners.steps:
+            return None
+        return "no env has ended an episode or taken more than agent.n_steps steps; raise steps, or lower env.num_envs"
+
 
 class TraceAgent(ControlAgent[Sarsa]):
     def __init__(self, spec: Sarsa, context: Context) -> None:
@@ -67,6 +77,9 @@ class TraceAgent(ControlAgent[Sarsa]):
 
     def truncate(self, envs: Array) -> None:
         self.traces.finish(self.q, envs, self._later(envs), self.lr)
+
+    def why_untrained(self) -> str | None:
+        return self.traces.why_untrained(self.learners.steps)
 
     def _later(self, envs: Array) -> Array:
         return self.value(self.after[envs], self.epsilon)
