@@ -2,6 +2,7 @@ from .deep_model import DeepModel as DeepModel
 from .examples import Examples as Examples
 from .imagination import Imagination as Imagination
 from .imagination import random_returns as random_returns
+from .masks import with_env_masks as with_env_masks
 from .search import Roots as Roots
 from .search import Search as Search
 from .search import best_action as best_action

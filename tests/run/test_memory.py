@@ -1,5 +1,7 @@
 """What cannot fit is refused before it is built, by the name of the setting; what fits is not."""
 
+# ruff: noqa: E501 - A case reads best on one line.
+
 import resource
 import sys
 import tracemalloc

@@ -12,7 +12,19 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from rlframe import Agent, AgentSpec, Array, Context, InputError, MemoryNeed, Metrics, ModelSpec, State, Transition, option
+from rlframe import (
+    Agent,
+    AgentSpec,
+    Array,
+    Context,
+    InputError,
+    MemoryNeed,
+    Metrics,
+    ModelSpec,
+    State,
+    Transition,
+    option,
+)
 
 MAX_NUMBERS = 2**28
 """In the states and plans of one batch."""

@@ -1,6 +1,6 @@
 import numpy as np
 
-from rlframe import Agent, AgentSpec, Array, Context, RunError, Solver, Transition, option
+from rlframe import Agent, AgentSpec, Array, Context, RunError, Solver, Transition, option, planning
 from rlframe.mdp import DEFAULT_SOLVER
 
 
@@ -9,6 +9,7 @@ class Planner(AgentSpec):
 
     observations = "index"
     needs_model = True
+    needs_env = True
 
     gamma: float = option(0.99, "The discount.", ge=0, le=1)
     solver: Solver = option(DEFAULT_SOLVER, "The exact method.")
@@ -25,7 +26,7 @@ class PlannerAgent(Agent):
         self.policy, self.q = np.zeros(states, np.int64), np.zeros((states, context.actions.n))
         if context.learning:
             assert context.model is not None
-            solution = spec.solver.solve(context.model, spec.gamma)
+            solution = spec.solver.solve(planning.with_env_masks(context.model, context), spec.gamma)
             if not solution.converged:
                 raise RunError(
                     f"agent.solver did not converge at gamma={spec.gamma:g} (iterations: {solution.iterations}, "

@@ -1,0 +1,70 @@
+"""An env's action masks, put into its table, so that no plan counts on an action that the env will forbid."""
+
+from contextlib import closing
+from copy import copy
+
+import numpy as np
+
+from rlframe.errors import InputError
+from rlframe.interfaces.context import Context
+from rlframe.interfaces.records import Array
+from rlframe.mdp import FiniteMDP
+from rlframe.mdp.gymnasium_models import _runs_its_model
+from rlframe.run.envs.local import OneEnv
+from rlframe.spaces import Observations
+
+PATIENCE = 10_000
+"""The steps without a new state after which the search for masks gives up."""
+
+
+def with_env_masks(mdp: FiniteMDP, context: Context) -> FiniteMDP:
+    """``mdp`` without the actions that the env never allows. A table ``P`` often lists them all."""
+    if not (context.masked and context.make_env):
+        return mdp
+    with closing(context.make_env()) as env:
+        if _runs_its_model(env):
+            return mdp
+        envs = OneEnv([env], Observations(context.observations.space, "index"), context.actions)
+        allowed, missed = _visit_every_state(mdp, envs)
+    if np.array_equal(allowed, mdp.allowed):
+        return mdp
+    if missed:
+        problem = f"the env's masks forbid actions that its table lists, and state {min(missed)} was not reached"
+        raise InputError(f"{problem} to read its mask; give each forbidden action an empty list in the table")
+    masked = copy(mdp)
+    masked.allowed, masked.rewards = allowed, np.where(allowed, mdp.rewards, 0)
+    masked.terminal = mdp.terminal  # Episodes end where they did, also if a state is left with only a loop.
+    return masked
+
+
+def _visit_every_state(mdp: FiniteMDP, envs: OneEnv) -> tuple[Array, set[int]]:
+    """The allowed actions [S,A], and the states that those lead to but that were never seen.
+
+    It heads for the nearest unseen state by learning real-time A* (Korf, 1990): h(s) ← 1 + min_a Σ P(s'|s,a) h(s').
+    """
+    rows, actions, rng = mdp.transitions, mdp.num_actions, np.random.default_rng(0)
+    allowed, seen, distance = mdp.allowed.copy(), mdp.terminal.copy(), np.zeros(mdp.num_states)
+    starts = np.flatnonzero(mdp.start) if mdp.has_start else np.zeros(0, np.int64)
+    missed, idle = {int(state) for state in starts if not seen[state]}, 0
+    envs.reset(np.random.SeedSequence(0))
+    restart = 0.0  # The h of an episode's end: about that of the states in which episodes begin.
+    while idle < PATIENCE:
+        state, idle = int(envs.obs[0]), idle + 1
+        now = mdp.allowed[state] & (True if envs.mask is None else envs.mask[0])
+        if not now.any():
+            raise InputError(f"in state {state} the mask allows no action that the model does")
+        pairs = [slice(*rows.indptr[state * actions + action :][:2]) for action in np.flatnonzero(now)]
+        if not seen[state] or (now > allowed[state]).any():
+            allowed[state], seen[state], idle = now | (allowed[state] & seen[state]), True, 0
+            missed.discard(state)
+            missed.update(int(after) for pair in pairs for after in rows.indices[pair] if not seen[after])
+        if not missed:
+            break
+        outcomes = [(rows.data[pair], rows.indices[pair]) for pair in pairs]
+        ahead = [chance @ np.where(mdp.terminal[after], restart, distance[after]) for chance, after in outcomes]
+        distance[state] = 1 + min(ahead)
+        envs.step(np.flatnonzero(now)[[np.argmin(ahead + 1e-9 * rng.random(len(ahead)))]])
+        if envs.finished:
+            envs.finished.clear()
+            restart = 1 + (mdp.start[starts] @ distance[starts] if len(starts) else distance[envs.obs[0]])
+    return allowed, missed
