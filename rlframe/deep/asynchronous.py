@@ -18,9 +18,9 @@ from rlframe.deep.on_policy import OnPolicyAgent
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.records import Array
 from rlframe.kernels import kernel
-from rlframe.run.envs import EnvFailure
+from rlframe.run.envs.batch import ENV_ERRORS, EnvFailure
 from rlframe.run.envs.local import LocalEnvs
-from rlframe.run.memory import make_envs
+from rlframe.run.memory import make_numbered
 from rlframe.run.processes import Channel, Code, Worker, dismiss, hire
 
 LEAD = 2000
@@ -116,7 +116,9 @@ def _serve(code: Any, seed: np.random.SeedSequence, folder: Path, index: int, co
     parent = os.getppid()
     try:
         build, context = code.install()
-        agent, made = build(replace(context, seed=seed)), make_envs(context.make_env, context.num_envs, count)
+        agent = build(replace(context, seed=seed))
+        numbers = range(index * context.num_envs, (index + 1) * context.num_envs)
+        made = make_numbered(context.make_env, numbers, count)
         agent.updates_normalizer = False
         with LocalEnvs(made, context.observations, context.actions) as envs, agent.running():
             envs.reset(seed.spawn(1)[0])
@@ -124,7 +126,7 @@ def _serve(code: Any, seed: np.random.SeedSequence, folder: Path, index: int, co
             shared.exchange()
             channel.send("ready")
             _learn(agent, envs, shared, index, parent)
-    except Exception as error:
+    except ENV_ERRORS as error:
         trace = getattr(error, "trace", "") or traceback.format_exc()
         # It must fit the pipe, which is read after the exit.
         channel.send(EnvFailure(f"worker {index} failed with {type(error).__name__}: {error!s:.500}", trace[-3000:]))

@@ -24,7 +24,7 @@ def with_env_masks(mdp: FiniteMDP, context: Context) -> FiniteMDP:
     with closing(context.make_env()) as env:
         if _runs_its_model(env):
             return mdp
-        envs = OneEnv([env], Observations(context.observations.space, "index"), context.actions)
+    with OneEnv([context.make_env()], Observations(context.observations.space, "index"), context.actions) as envs:
         allowed, missed = _visit_every_state(mdp, envs)
     if np.array_equal(allowed, mdp.allowed):
         return mdp

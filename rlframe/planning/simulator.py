@@ -14,11 +14,12 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from rlframe.errors import InputError
+from rlframe.errors import InputError, RunError
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.model import Model, Outcome
 from rlframe.interfaces.records import Array
 from rlframe.planning.table import RANDOM_DRAWS
+from rlframe.run.masks import read_masks, refuse_empty
 
 Env = gymnasium.Env[Any, Any]
 TRIAL_STEPS = 128
@@ -74,7 +75,7 @@ class Simulator(Model):
             self._set = _setter(self.env.unwrapped)
             with closing(context.make_env()) as real:
                 self._prove(real)
-        except InputError:
+        except (InputError, RunError):
             self.env.close()
             raise
 
@@ -87,16 +88,24 @@ class Simulator(Model):
         raw = state.astype(space.dtype if isinstance(space, spaces.Box) else state.dtype)
         for row, ready in zip(raw, context.actions.decode(action), strict=True):
             self._set(row.reshape(space.shape) if isinstance(space, spaces.Box) else spaces.unflatten(space, row))
-            results.append(self._read(env.step(ready)))
+            obs, reward, terminated, _, info = env.step(ready)  # The spare env's time limit means nothing.
+            results.append(self._read((obs, reward, terminated, False, info)))
         if self.draws == 1 and rng.bit_generator.state != before:
             self.draws = RANDOM_DRAWS
         return _joined(results)
 
     def _read(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
         """Copies at once, since an env may write each step into the same arrays."""
-        obs, reward, terminated, _, info = result
-        mask = np.array(info.get("action_mask", [True] * self.context.actions.n), bool) if self.context.masked else None
-        return self.context.observations.encode([obs])[0], reward, terminated, mask
+        (obs, reward, terminated, truncated, info), context = result, self.context
+        mask = self._mask(info, bool(terminated or truncated)) if context.masked else None
+        return context.observations.encode([obs])[0], reward, terminated, mask
+
+    def _mask(self, info: dict[str, Any], ended: bool) -> Array:
+        try:
+            refuse_empty(mask := read_masks([info], self.context.actions), self.context.actions, ended)
+        except ValueError as error:
+            raise RunError(f"in a step of the simulator, {error}") from error
+        return np.asarray(mask[0])
 
     def _prove(self, real: Env) -> None:
         """Repeat real steps out of order, each from its observation and random numbers alone."""

@@ -29,6 +29,7 @@ from rlframe.run.policy import PolicyFile, RunPath
 from rlframe.run.progress import Progress
 from rlframe.run.provenance import provenance
 from rlframe.run.resuming import Resumption, refuse_changes, stored_settings
+from rlframe.run.signals import watched
 from rlframe.run.target import StopAtTarget
 from rlframe.run.video import film, rendering_env, video_path
 from rlframe.wiring import registry
@@ -141,7 +142,7 @@ def evaluate(
     ``env`` is the run's factory again, or one for another env, which is then played as it is.
     ``video`` is an MP4, WebM or GIF file that shows them, one after another.
     """
-    with PolicyFile.opened(run, best=best) as file:
+    with watched(), PolicyFile.opened(run, best=best) as file:
         config = _eval_config(file.record["config"]["eval"], episodes, max_steps)
         if seed is not None and seed < 0:
             raise InputError(("seed", "cannot be negative"))
@@ -200,7 +201,7 @@ def _prepared(config: RunConfig, factory: EnvFactory, record: State, spaces: Sta
     """Make the envs and the agent. All that can be refused is, before any file is written."""
     spec = config.agent
     codecs, fits = Codecs.stored(spec, spaces) if spaces else None, partial(check_run_memory, config)
-    with seeded_globals(config.seed), open_envs(factory, spec, config.env.num_envs, codecs, fits) as envs:
+    with watched(), seeded_globals(config.seed), open_envs(factory, spec, config.env.num_envs, codecs, fits) as envs:
         if factory.make is not None and config.eval.episodes:
             with closing(factory.first(1)) as another:  # Evaluation must not be handed a training env.
                 refuse_repeats([*envs.members, another])

@@ -24,7 +24,7 @@ from rlframe.run.folder import RunFolder
 from rlframe.run.global_generators import global_state, set_global_state
 from rlframe.run.metrics import FIRST_COLUMNS, MetricsFile, Reports
 from rlframe.run.policy import policy_record
-from rlframe.run.signals import Interrupted, Signals
+from rlframe.run.signals import Interrupted, Signals, Stopped, unhurried
 from rlframe.wiring.hooks import runs_user_code
 from rlframe.wiring.registry import added_sources
 
@@ -50,7 +50,7 @@ class Training:
         self.evaluation: Evaluation | None = None
         """The latest."""
         self._evaluator, self._provenance, self._reports, self._signals = evaluator, provenance, Reports(), Signals()
-        self._awaits_mask = not context.masked
+        self._awaits_mask, self._evaluating = not context.masked, False
         self._end = config.steps
         self._logged_at = self._evaluated_at = self._saved_at = self._rows = 0
         self._began = monotonic()
@@ -147,8 +147,9 @@ class Training:
             raise
 
     def _evaluate(self) -> Evaluation:
+        self._evaluating = True
         self.evaluation = self._evaluator.evaluate(self._policy(), self.folder.best, self._poll)
-        self._evaluated_at = self.step
+        self._evaluated_at, self._evaluating = self.step, False
         return self.evaluation
 
     def _count_episodes(self) -> None:
@@ -171,6 +172,12 @@ class Training:
         except Interrupted:
             self.save()
             raise
+        except Stopped as stop:
+            if self._evaluating or stop.in_env:  # The agent is whole. Elsewhere it may be halfway through an update.
+                self.save(with_envs=self._evaluating)
+            elif not self._saved_at:
+                raise
+            raise Interrupted(self._saved_at, stop.number, self._resume_command()) from stop
         except NotFinite as error:
             raise RunError(
                 f"stopped at step {self.step:,}: {error}; no checkpoint or policy was overwritten"
@@ -189,6 +196,7 @@ class Training:
     def _policy(self) -> State:
         return policy_record(self._provenance, self.config, self.context, self.agent, self.step)
 
+    @unhurried()
     def save(self, *, with_envs: bool = True) -> None:
         """Write a checkpoint, then the policy."""
         began, policy = monotonic(), self._policy()

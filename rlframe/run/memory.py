@@ -11,7 +11,7 @@ from rlframe.interfaces.agent import AgentSpec
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.memory import MemoryNeed, refuse_if_too_large
 from rlframe.run.config import RunConfig
-from rlframe.run.factory import Env
+from rlframe.run.factory import Env, EnvFactory
 from rlframe.spaces import Actions, Observations
 from rlframe.wiring.spec import Spec
 
@@ -91,3 +91,10 @@ def make_envs(make: Callable[[], Env], count: int, processes: int = 1) -> list[E
             each_before = each
         made.pop_all()
     return envs
+
+
+def make_numbered(make: Callable[[], Env], numbers: range, processes: int) -> list[Env]:
+    """The same for the envs with these numbers among a run's."""
+    number = iter(numbers)
+    each = (lambda: make.numbered(next(number))) if isinstance(make, EnvFactory) else make
+    return make_envs(each, len(numbers), processes)

@@ -250,3 +250,20 @@ def test_a_worker_whose_env_hangs_as_it_closes_is_killed(monkeypatch):
     config = {"env": {"vector": "subprocess"}, "agent": "q_learning", "steps": 5, "eval": {"episodes": 0}}
     assert rlframe.train(config, env=SlowToClose, progress=False).steps == 5
     assert workers() == []
+
+
+def test_a_worker_imports_nothing_from_someone_elses_run(monkeypatch):
+    class ImportsInWorkers(Walk):
+        def reset(self, *, seed=None, options=None, parent=os.getpid()):  # noqa: B008
+            if os.getpid() != parent and Path("helper.py").exists():
+                importlib.import_module("helper")
+            return super().reset(seed=seed)
+
+    config = {"env": {"vector": "subprocess"}, "agent": "q_learning", "steps": 5, "eval": {"episodes": 0}}
+    monkeypatch.chdir(rlframe.train(config, env=ImportsInWorkers, progress=False).path)
+    monkeypatch.syspath_prepend("")
+    for name in "helper", "numpy", "pickle", "sitecustomize", "lazy_loader":
+        Path(f"{name}.py").write_text("open('executed', 'w')")
+    with pytest.raises(rlframe.RunError, match="helper would be imported from the run's own folder"):
+        rlframe.evaluate(".", 1, env=ImportsInWorkers)
+    assert not Path("executed").exists()

@@ -11,10 +11,10 @@ from rlframe.errors import InputError, RunError
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
 from rlframe.machine import cores
-from rlframe.run.envs.batch import EnvFailure, Envs
+from rlframe.run.envs.batch import ENV_ERRORS, EnvFailure, Envs
 from rlframe.run.envs.local import LocalEnvs
 from rlframe.run.factory import EnvFactory
-from rlframe.run.memory import make_envs
+from rlframe.run.memory import make_numbered
 from rlframe.run.processes import Channel, Code, dismiss, hire, reusing_workers
 from rlframe.spaces import Actions, Observations
 
@@ -51,7 +51,10 @@ class WorkerEnvs(Envs):
             if isinstance(reply, Exception):
                 raise reply
         results, obs, masks, finished, reported, limits = zip(*replies, strict=True)
-        self.obs, self.mask = np.concatenate(obs), None if masks[0] is None else np.concatenate(masks)
+        self.obs = np.concatenate(obs)
+        if any(mask is not None for mask in masks):  # The envs of a worker that has seen no mask allow everything.
+            pairs = zip(obs, masks, strict=True)
+            self.mask = np.concatenate([np.ones((len(x), self.actions.n), bool) if m is None else m for x, m in pairs])
         self.finished += [episodes for some in finished for episodes in some]
         self.reported += [metric for some in reported for metric in some]
         self.time_limit = limits[0]
@@ -88,12 +91,12 @@ def _serve(code: Code, share: slice, workers: int, channel: Channel) -> None:
             try:
                 if envs is None:
                     factory, observations, actions = code.install()
-                    made = make_envs(factory, share.stop - share.start, workers)
+                    made = make_numbered(factory, range(share.start, share.stop), workers)
                     envs = stack.enter_context(LocalEnvs(made, observations, actions, share.start))
                 result = getattr(envs, request[0])(*request[1])
                 reply: Any = result, envs.obs, envs.mask, envs.finished, envs.reported, envs.time_limit
                 envs.finished, envs.reported = [], []
-            except Exception as error:
+            except ENV_ERRORS as error:
                 reply = error if isinstance(error, RunError | InputError) else EnvFailure.of(error)
             channel.send(reply)
     channel.send(None)

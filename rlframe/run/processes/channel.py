@@ -1,6 +1,6 @@
 """The pipes between a worker and its parent. Run as a script, this file is the worker.
 
-It imports only the standard library, since the worker learns from its first message where all else is.
+At first it imports only the standard library, since the worker learns from its first message where all else is.
 """
 
 import io
@@ -11,6 +11,7 @@ import sys
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from importlib.util import spec_from_file_location
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -49,13 +50,29 @@ class _ParentsModules(dict[str, str]):
 
 def surroundings() -> tuple[Any, ...]:
     """What a worker takes over from its parent before each job."""
+    from rlframe.run.imports import distrusted
+
     specs = {name: getattr(module, "__dict__", {}).get("__spec__") for name, module in sys.modules.copy().items()}
-    files = {
-        name: spec.origin
-        for name, spec in specs.items()
-        if "." not in name and spec and spec.name == name and str(spec.origin).endswith(".py")
-    }
-    return os.getcwd(), sys.path, sys.argv, files  # noqa: PTH109 - pathlib is slow to import.
+    origins = {name: str(spec.origin) for name, spec in specs.items() if spec and spec.name == name}
+    files = {name: file for name, file in origins.items() if file.endswith(".py")}
+    outermost = {name: file for name, file in files.items() if name.rpartition(".")[0] not in files}
+    return Path.cwd(), sys.path, sys.argv, outermost, distrusted()
+
+
+def _do_job(channel: Channel, own_path: list[str]) -> None:
+    folder, path, arguments, files, distrusted = channel.receive()
+    modules = _ParentsModules({name: file for name, file in files.items() if Path(file).is_file()})
+    sys.path[:] = own_path
+    sys.meta_path.insert(0, modules)
+    from rlframe.run.imports import distrusting  # Before the parent's path, which may lead into someone else's run.
+
+    with distrusting(*distrusted):
+        sys.meta_path.insert(0, modules)  # What the parent has imported, it trusts.
+        os.chdir(folder)
+        sys.path[:], sys.argv[:] = path, arguments
+        job = channel.receive()
+        job(channel)
+    sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not modules]
 
 
 def _work() -> None:
@@ -66,15 +83,10 @@ def _work() -> None:
     channel = Channel(io.FileIO(os.dup(0)), io.FileIO(os.dup(1), "w"))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    sys.modules["__main__"], modules = ModuleType("__main__"), _ParentsModules()
-    sys.meta_path.insert(0, modules)
+    sys.modules["__main__"], own_path = ModuleType("__main__"), sys.path.copy()
     with suppress(EOFError, KeyboardInterrupt):
         while True:
-            folder, sys.path[:], sys.argv[:], files = channel.receive()
-            os.chdir(folder)
-            modules.update({name: file for name, file in files.items() if os.path.isfile(file)})  # noqa: PTH113
-            job = channel.receive()
-            job(channel)
+            _do_job(channel, own_path)
 
 
 if __name__ == "__main__":
