@@ -3,7 +3,7 @@
 | After the signal | If the run has not stopped |
 |---|---|
 | ``PATIENCE`` seconds, and again after twice that | ``Stopped`` is raised wherever it is, as at a second Ctrl-C |
-| Three times that | The process is killed, since it hangs in C code. Ctrl-C never kills a notebook or a prompt |
+| Three times that | The process hangs in C code, and is killed. Ctrl-C in a notebook only goes on interrupting |
 
 The clock stands still within ``unhurried``, and starts again from 0 after it. On Windows there is no clock.
 """

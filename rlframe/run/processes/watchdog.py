@@ -123,7 +123,7 @@ class _Watchdog:
 
     def start_clock(self) -> None:
         steps = [(NOTICE_SECONDS, self.notify), (self.patience, self.interrupt), (2 * self.patience, self.interrupt)]
-        steps += [(3 * self.patience, self.kill)] * self.may_kill
+        steps += [(3 * self.patience, self.kill if self.may_kill else self.insist)]
         self.since, self.steps = time.monotonic(), sorted(steps, key=lambda step: step[0])
 
     def notify(self) -> None:
@@ -131,6 +131,11 @@ class _Watchdog:
 
     def interrupt(self) -> None:
         self.send(signal.SIGINT)
+
+    def insist(self) -> None:
+        """Signals that arrive during one call of C code count as one, and a callback may swallow an exception."""
+        self.interrupt()
+        self.since, self.steps = time.monotonic(), [(self.patience, self.insist)]
 
     def kill(self) -> None:
         _say("stuck in code that takes no signal, so the process is killed; the last checkpoint is whole")
