@@ -1,4 +1,5 @@
 import os
+import sys
 from unittest.mock import patch
 
 import pytest
@@ -21,6 +22,11 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def forgetting_what_it_registers():
     """So that no test depends on which others its process has run."""
-    with patch.dict(registry._registered), patch.dict(registry._added), patch.dict(registry._sources):
+    with (
+        patch.dict(registry._registered),
+        patch.dict(registry._added),
+        patch.dict(registry._sources),
+        patch.object(sys, "path", list(sys.path)),
+    ):
         yield
     registry._discover.cache_clear()

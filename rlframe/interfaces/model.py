@@ -55,6 +55,10 @@ class Model(Stateful, ABC):
     def policy_state(self) -> State:
         return self._capture(self.policy_attributes)
 
+    def lent(self) -> AbstractContextManager[object]:
+        """Entered while outside code, such as a hook, has the model and may change it."""
+        return nullcontext()
+
     def running(self) -> AbstractContextManager[object]:
         """Entered around its use, to hold threads and the like."""
         return nullcontext()

@@ -35,5 +35,8 @@ class DeepModel(Model):
     def networks(self) -> torch.nn.ModuleList:
         """All that it trains, which becomes ``module``. Here torch is seeded."""
 
+    def lent(self) -> AbstractContextManager[object]:
+        return self.executor.lent()
+
     def running(self) -> AbstractContextManager[object]:
         return computing(self.device, self.threads)

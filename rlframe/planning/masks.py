@@ -15,11 +15,13 @@ from rlframe.spaces import Observations
 
 PATIENCE = 10_000
 """The steps without a new state after which the search for masks gives up."""
+FIRST_STEPS = 100
+"""An env that has shown no mask in so many steps is taken to have none."""
 
 
 def with_env_masks(mdp: FiniteMDP, context: Context) -> FiniteMDP:
     """``mdp`` without the actions that the env never allows. A table ``P`` often lists them all."""
-    if not (context.masked and context.make_env):
+    if context.make_env is None:
         return mdp
     with closing(context.make_env()) as env:
         if _runs_its_model(env):
@@ -48,7 +50,7 @@ def _visit_every_state(mdp: FiniteMDP, envs: OneEnv) -> tuple[Array, set[int]]:
     missed, idle = {int(state) for state in starts if not seen[state]}, 0
     envs.reset(np.random.SeedSequence(0))
     restart = 0.0  # The h of an episode's end: about that of the states in which episodes begin.
-    while idle < PATIENCE:
+    while idle < PATIENCE and (envs.mask is not None or envs.clock < FIRST_STEPS):
         state, idle = int(envs.obs[0]), idle + 1
         now = mdp.allowed[state] & (True if envs.mask is None else envs.mask[0])
         if not now.any():

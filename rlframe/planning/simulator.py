@@ -19,7 +19,7 @@ from rlframe.interfaces.context import Context
 from rlframe.interfaces.model import Model, Outcome
 from rlframe.interfaces.records import Array
 from rlframe.planning.table import RANDOM_DRAWS
-from rlframe.run.masks import read_masks, refuse_empty
+from rlframe.run.masks import MASK, read_masks, refuse_empty
 
 Env = gymnasium.Env[Any, Any]
 TRIAL_STEPS = 128
@@ -63,11 +63,13 @@ def _setter(env: Any) -> Callable[[Any], None]:
 class Simulator(Model):
     """Its states are observations."""
 
-    transient = ("env", "origin")
+    transient = ("env", "origin", "masked")
 
     def __init__(self, context: Context) -> None:
         assert context.make_env is not None
         self.context, self.env = context, context.make_env()
+        self.masked = context.masked
+        """It becomes true at the first mask, which may come only from ``step``."""
         self.origin = context.observations.origin
         """What encoding has subtracted from each observation."""
         try:
@@ -97,7 +99,8 @@ class Simulator(Model):
     def _read(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
         """Copies at once, since an env may write each step into the same arrays."""
         (obs, reward, terminated, truncated, info), context = result, self.context
-        mask = self._mask(info, bool(terminated or truncated)) if context.masked else None
+        self.masked |= MASK in info and not context.actions.continuous
+        mask = self._mask(info, bool(terminated or truncated)) if self.masked else None
         return context.observations.encode([obs])[0], reward, terminated, mask
 
     def _mask(self, info: dict[str, Any], ended: bool) -> Array:
@@ -140,4 +143,5 @@ class Simulator(Model):
 def _joined(results: list[tuple[Any, ...]]) -> Outcome:
     obs, reward, terminated, mask = zip(*results, strict=True)
     rewards, endings = np.array(reward, np.float64).reshape(len(obs)), np.array(terminated, np.float64)
-    return Outcome(np.array(obs), rewards, endings, None if mask[0] is None else np.array(mask))
+    masks = None if mask[-1] is None else np.array([np.ones_like(mask[-1]) if one is None else one for one in mask])
+    return Outcome(np.array(obs), rewards, endings, masks)

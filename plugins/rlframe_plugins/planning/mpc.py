@@ -155,5 +155,8 @@ class MPCAgent(Agent):
     def policy_state(self) -> State:
         return {"model": self.model.policy_state()}
 
+    def lent(self) -> AbstractContextManager[object]:
+        return self.model.lent()
+
     def running(self) -> AbstractContextManager[object]:
         return self.model.running()

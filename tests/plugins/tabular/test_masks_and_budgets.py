@@ -21,7 +21,8 @@ class Lure(gym.Env):
     MASKS = np.array([[1, 1, 1], [0, 1, 1]], np.int8)
     initial_state_distrib = np.array([1.0, 0.0])
 
-    def __init__(self, source):
+    def __init__(self, source, strict):
+        self.strict = strict
         self.source, self.observation_space = source, spaces.Discrete(2)
         if source == "observation":
             self.observation_space = spaces.Dict(s=spaces.Discrete(2), action_mask=spaces.MultiBinary(3))
@@ -42,7 +43,8 @@ class Lure(gym.Env):
         return self.shown(False)
 
     def step(self, action):
-        assert self.MASKS[self.s, action], "a forbidden action was taken"
+        if not self.MASKS[self.s, action] and self.strict:
+            pytest.fail("a forbidden action was taken")
         _, self.s, reward, terminated = self.P[self.s][action][0]
         obs, info = self.shown(True)
         return obs, reward, terminated, False, info
@@ -63,9 +65,9 @@ SEARCHERS = [
 ]
 
 
-def score(agent, source, steps):
+def score(agent, source, steps, strict=True):
     config = {"agent": agent, "steps": steps, "eval": {"episodes": 3}}
-    return rlframe.train(config, env=lambda: Lure(source), progress=False).evaluation.mean_return
+    return rlframe.train(config, env=lambda: Lure(source, strict), progress=False).evaluation.mean_return
 
 
 @pytest.mark.parametrize("source", ["info", "method", "observation", "step"])
@@ -83,7 +85,7 @@ def test_a_search_of_the_simulator_is_not_lured(agent, source):
 @pytest.mark.parametrize("source", ["info", "method", "step"])
 @pytest.mark.parametrize("agent", [{"name": "planner"}, *(one | {"model": "exact"} for one in SEARCHERS)], ids=str)
 def test_a_plan_in_a_table_that_lists_forbidden_actions_is_not_lured(agent, source):
-    assert score(agent, source, 3) == 1
+    assert score(agent, source, 3, strict=False) == 1  # The table is tried against every action.
 
 
 def test_a_table_is_refused_if_the_mask_of_a_state_cannot_be_read(monkeypatch):
