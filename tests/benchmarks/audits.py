@@ -4,7 +4,8 @@
 
 Each workload runs for several times its usual length, with a hook at every row of metrics. The time of each audit
 and of watching the hook is summed. "In the long run" sets each function's median audit against the calls that
-lie between two audits by then, and adds the hook's share.
+lie between two audits by then, and adds the hook's share. "Early audits" are those up to call 4,096,
+which a run pays for once. The few steps that throughput.py times lie among them.
 """
 
 import argparse
@@ -62,8 +63,10 @@ def measure(workload, length):
     recurring = sum(median(each) * (replay.calls - calls[replay]) for replay, each in costs.items())
     hooks = sum(seconds for began, seconds in lending if start <= began <= marks[end])
     long_run = (recurring / executor.AUDIT_INTERVAL + hooks) / (marks[end] - start)
-    early = sum(seconds for _, _, call, seconds in audits if call <= 2048)
-    return long_run, hooks / (marks[end] - start), early
+    early = sum(seconds for _, _, call, seconds in audits if call <= 4096)
+    stop = marks[workload.warmup + workload.steps]
+    timed = sum(seconds for began, *_, seconds in audits + lending if start <= began < stop) / (stop - start)
+    return long_run, hooks / (marks[end] - start), early, timed
 
 
 def main():
@@ -73,8 +76,11 @@ def main():
     parser.add_argument("--length", type=int, default=10, help="Times the steps that throughput.py takes.")
     options = parser.parse_args()
     for name in options.workloads or (size_workloads.WORKLOADS if options.sizes else USUAL):
-        long_run, hooks, early = measure(WORKLOADS[name], options.length)
-        print(f"{name:24}{long_run:6.2%} in the long run ({hooks:.2%} for the hook); early audits {1e3 * early:.0f} ms")
+        long_run, hooks, early, timed = measure(WORKLOADS[name], options.length)
+        print(
+            f"{name:24}{long_run:5.1%} in the long run ({hooks:.1%} for the hook); early audits {1e3 * early:.0f} ms, "
+            f"{timed:.0%} of the steps that throughput.py times"
+        )
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
     python tests/benchmarks/false_alarms.py [NAME ...] [--interval 61]
 
-Audits come far more often than usual, and every one also steps through the tape, which usually only a suspicious one does.
+Audits come far more often than usual. Each also steps through the tape, which otherwise only a suspicious one does.
 """
 
 import argparse

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -149,27 +150,20 @@ def test_audits_change_no_result(agent, monkeypatch):
     usual = run(agent, steps=100)
     monkeypatch.setattr(executor, "AUDIT_INTERVAL", 3)
     assert_identical(run(agent, steps=100), usual)
-    monkeypatch.setattr(audit, "_NEGLIGIBLE", -1e9)  # Any difference now takes the long way.
-    monkeypatch.setattr(audit.Audit, "fault", lambda self, tape, fault=audit.Audit.fault: fault(self, tape) and None)
+    instead = replay.Replay._instead  # From here every audit is suspicious, and steps through the tape.
+    monkeypatch.setattr(replay.Replay, "_instead", lambda *given: instead(*given) or "something")
     monkeypatch.setattr(executor, "AUDIT_INTERVAL", 20)
     assert_identical(run(agent, steps=100), usual)
 
 
 def test_audits_thin_out_to_a_bounded_interval(monkeypatch):
     monkeypatch.setattr(executor, "AUDIT_INTERVAL", 13)
-    audited, call = [], 0
-
-    class Log:
-        __slots__ = ()
-
-        def __call__(self, x):
-            audited.append(call)
-            return x + 1
-
-    function = Executor(object(), CPU, seed=0, replayable=True).compile("f", Log().__call__)
-    monkeypatch.setattr("rlframe.deep.executor.snapshot.Snapshot.changed", lambda self: None)
-    for call in range(1, 60):  # noqa: B007
+    eager_call, audited = Mock(), []  # The executor does not look into a library's object.
+    function = Executor(object(), CPU, seed=0, replayable=True).compile("f", lambda x: eager_call() and x + 1)
+    for call in range(1, 60):
+        eager_call.reset_mock()
         function(np.ones(1))
+        audited += [call] * eager_call.call_count
     assert audited == [1, 2, 4, 8, 16, 29, 42, 55]
 
 
@@ -245,6 +239,22 @@ class Meddle:
     def rlframe_metrics(self, training):
         if training.step == 100:
             self.change(training.agent)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda agent: setattr(agent, "spec", agent.spec.model_copy(update={"tau": 0.5})),
+        lambda agent: setattr(agent.critic_optimizer, "max_norm", 1e-3),
+        lambda agent: agent.critics.requires_grad_(False),
+        lambda agent: agent.policy.network.register_forward_hook(lambda layer, inputs, output: output / 9),
+    ],
+    ids=["spec", "attribute", "frozen", "forward hook"],
+)
+def test_what_a_hook_changes_takes_effect_at_once(change, caplog):
+    fast, eager = (run(SMALL_SAC, f"executor={way}", hooks=[Meddle(change)]) for way in ("auto", "eager"))
+    torch.testing.assert_close(fast, eager, atol=1e-4, rtol=1e-3)
+    assert not caplog.messages
 
 
 def test_a_hook_that_only_looks_costs_no_recording(monkeypatch):

@@ -478,6 +478,20 @@ def test_an_examination_audits_every_call_and_reports(kind, caplog):
     assert not caplog.messages
 
 
+def test_a_change_by_outside_code_is_not_hidden_by_more_outside_code():
+    learner, wanted = twins(ReadsAChangingNumber)
+    between = learner.between
+
+    def hook(index):
+        with learner.executor.lent():
+            between(index)
+            with learner.executor.lent():
+                pass
+
+    learner.between = hook
+    assert outcome(learner) == close(wanted)
+
+
 def test_what_is_recorded_anew_at_every_call_turns_eager(caplog):
     class Rebinds(Learner):
         def between(self, index):

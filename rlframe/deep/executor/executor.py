@@ -1,7 +1,6 @@
 """Decides, for each function and shape of input, between replaying and running eagerly."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -88,6 +87,7 @@ class Executor:
         self.findings = _findings.get()
         self._functions: list[_Compiled] = []
         self._snapshot: Snapshot | None = None
+        self._borrowers = 0
 
     def compile(self, name: str, function: Callable[..., Any], *, eager: bool = False) -> Callable[..., Any]:
         """Turn a function of tensors into a fast function of NumPy arrays.
@@ -97,6 +97,7 @@ class Executor:
         returns a tensor or a dict of tensors, which come back as arrays, or floats for scalars.
         ``eager`` is for a function whose shapes seldom repeat, which is not worth recording.
         """
+        self._notice_changes()
         self._functions.append(_Compiled(self, name, function, eager))
         self._snapshot = None
         return self._functions[-1]
@@ -104,13 +105,13 @@ class Executor:
     @contextmanager
     def lent(self) -> Iterator[None]:
         """Around outside code that has the owner. What that changes takes effect at the next call."""
-        snapshot = self.snapshot()
+        self.snapshot()
+        self._borrowers += 1
         try:
             yield
         finally:
-            if snapshot.changed():
-                for executor in {self, *(held for _, held in snapshot.found if isinstance(held, Executor))}:
-                    executor._suspect()
+            self._notice_changes()
+            self._borrowers -= 1
 
     def state_dict(self) -> State:
         return {
@@ -124,6 +125,11 @@ class Executor:
             self.generator.set_state(torch.tensor(state["generator"]))
             self.choices = {name: dict(chosen) for name, chosen in state["choices"].items()}
         self._suspect()
+
+    def _notice_changes(self) -> None:
+        if self._borrowers and self._snapshot and self._snapshot.changed():
+            for executor in {self, *(held for _, held in self._snapshot.found if isinstance(held, Executor))}:
+                executor._suspect()
 
     def _suspect(self) -> None:
         for function in self._functions:
@@ -149,6 +155,8 @@ class Executor:
             log.warning("%s runs eagerly, which is right but slower: %s", what, reason)
 
     def snapshot(self) -> Snapshot:
+        """Of the owner and the functions as they are now."""
+        self._notice_changes()
         if self._snapshot is None:
             functions = {function.name: function.__wrapped__ for function in self._functions}
             self._snapshot = Snapshot({type(self.owner).__name__: self.owner} | functions, (Executor, _Compiled))
@@ -162,8 +170,6 @@ class _Compiled:
         self.executor, self.name, self.__wrapped__, self.eager = executor, name, function, eager
         self.replays: dict[Signature, Replay] = {}
         self._findings: dict[Signature, Finding] = {}
-        self._settling: set[Signature] = set()
-        self._short_lives: Counter[Signature] = Counter()
 
     def __call__(self, *arrays: Array | None, **flags: Any) -> Any:
         signature = (
@@ -195,75 +201,67 @@ class _Compiled:
         self, signature: Signature, replay: Replay | None, call: Callable[[], Any], inputs: list[Tensor | None]
     ) -> Any:
         """Make the call both ways. The replay's outcome is kept, so it does not matter which calls are audited."""
-        executor, finding = self.executor, self._finding(signature)
+        executor, snapshot = self.executor, self.executor.snapshot()
+        finding = self._findings.setdefault(signature, Finding(type(executor.owner).__name__, self.name))
         finding.calls += 1
+        if executor.findings is not None and finding.calls == 1:
+            executor.findings.append(finding)
         if replay and replay.is_stale():
             replay.suspect = True
         if replay and not replay.suspect and replay.calls > replay.audited + 1:
-            if mismatch := replay.recheck(call, executor.snapshot()):
+            if mismatch := replay.recheck(call, snapshot):
                 raise RunError(
                     f"{finding.owner}.{self.name} is marked replayable, but its replay differs from an eager call at "
                     f"call {replay.calls:,}: {mismatch}. The calls after call {replay.audited:,} may be wrong. Keep "
                     "what changes in a tensor or a flag, or remove `replayable = True`, or set executor=eager"
                 )
         else:  # Every replay so far was audited, or outside code has just made a change: nothing is wrong yet.
-            trial = Trial(call, executor.generator, executor.snapshot())
-            replay, reason = self._renew(signature, replay, trial, inputs)
-            if not replay:
-                return self._choose_eager(signature, reason, trial)
-        replay.suspect, replay.audited = False, replay.calls
-        replay.next_audit = replay.calls + (min(replay.calls, AUDIT_INTERVAL) if executor.findings is None else 1)
+            trial, choices = Trial(call, executor.generator, snapshot), executor.choices[self.name]
+            try:
+                replay = self.replays[signature] = _replay_of(trial, inputs, self.replays.pop(signature, None))
+            except _Eager as error:
+                finding.reason, finding.mismatch = str(error), str(error) if isinstance(error, _Mismatch) else ""
+                if finding.reason not in (_LARGE, *choices.values()):
+                    executor.warn(f"{finding.owner}.{self.name}", finding.reason)
+                choices[str(signature)] = finding.reason
+                return trial.keep()
+            choices[str(signature)] = "replay"
+        replay.audited, replay.suspect = replay.calls, replay.changed_python
+        every_call = replay.suspect or executor.findings is not None
+        replay.next_audit = replay.calls + (1 if every_call else min(replay.calls, AUDIT_INTERVAL))
         return replay.read()
 
-    def _renew(
-        self, signature: Signature, replay: Replay | None, trial: Trial, inputs: list[Tensor | None]
-    ) -> tuple[Replay | None, str]:
-        """The replay that repeats the trial, after it has done so; or else the reason why there is none."""
-        recording, finding = trial.recording, self._finding(signature)
-        if reason := recording.obstacle or _not_worth(recording.operations, self.executor.device):
-            return None, reason
-        # A first call may change Python state once, as by filling a cache. Then its recording serves only itself.
-        settles = (replay is None or replay.suspect) and signature not in self._settling
-        if trial.changed and not settles:
-            finding.mismatch = f"it changes {trial.changed}"
-        elif replay and (difference := trial.differs_from(replay)):
-            self._short_lives[signature] = self._short_lives[signature] + 1 if replay.calls < SHORT_LIFE else 0
-            if not replay.suspect:
-                finding.mismatch = difference
-            elif self._short_lives[signature] >= MAX_RECORDINGS:
-                return None, f"what it uses keeps changing: {difference}"
-            replay = None
-        if finding.mismatch:
-            return None, finding.mismatch
-        try:
-            replay = replay or Replay(inputs, trial)
-            finding.mismatch = replay.verify(trial) or ""
-        except Exception as error:  # Eager torch has just made the same call without one.
-            return None, f"the executor cannot repeat it ({type(error).__name__}: {error!s:.200})"
-        if finding.mismatch:
-            return None, finding.mismatch
-        self.executor.choices[self.name][str(signature)] = "replay"
-        self.replays[signature] = replay
-        self._settling.discard(signature)
-        if trial.changed:
-            self._settling.add(signature)
-            del self.replays[signature]
-        return replay, ""
 
-    def _choose_eager(self, signature: Signature, reason: str, trial: Trial) -> Any:
-        choices, finding = self.executor.choices[self.name], self._finding(signature)
-        if reason not in (_LARGE, *choices.values()):
-            self.executor.warn(f"{finding.owner}.{self.name}", reason)
-        choices[str(signature)] = finding.reason = reason
-        self.replays.pop(signature, None)
-        return trial.keep()
+class _Eager(Exception):
+    """Why a function is to run eagerly."""
 
-    def _finding(self, signature: Signature) -> Finding:
-        if signature not in self._findings:
-            self._findings[signature] = Finding(type(self.executor.owner).__name__, self.name)
-            if self.executor.findings is not None:
-                self.executor.findings.append(self._findings[signature])
-        return self._findings[signature]
+
+class _Mismatch(_Eager):
+    """A replay would have differed from the eager call."""
+
+
+def _replay_of(trial: Trial, inputs: list[Tensor | None], replay: Replay | None) -> Replay:
+    """The given replay if it still fits, else a new one. It has been run in place of the trial."""
+    if reason := trial.recording.obstacle or _not_worth(trial.recording.operations, trial.generator.device):
+        raise _Eager(reason)
+    # A first call may change Python state, as by filling a cache. The next then counts as the first.
+    if replay and trial.changed and (replay.changed_python or not replay.suspect):
+        raise _Mismatch(f"it changes {trial.changed}")
+    short_lives = 0
+    if replay and (difference := trial.differs_from(replay)):
+        if not replay.suspect:
+            raise _Mismatch(difference)
+        if (short_lives := replay.short_lives + 1 if replay.calls < SHORT_LIFE else 0) >= MAX_RECORDINGS:
+            raise _Eager(f"what it uses keeps changing: {difference}")
+        replay = None
+    try:
+        replay = replay or Replay(inputs, trial, short_lives)
+        mismatch = replay.verify(trial)
+    except Exception as error:  # Eager torch has just made the same call without one.
+        raise _Eager(f"the executor cannot repeat it ({type(error).__name__}: {error!s:.200})") from error
+    if mismatch:
+        raise _Mismatch(mismatch)
+    return replay
 
 
 def _unpromised(owner: object) -> list[str]:

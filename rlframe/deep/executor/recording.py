@@ -17,7 +17,12 @@ from rlframe.deep.executor.trees import tensors as tensors
 from rlframe.deep.torch_internals import ASSERT, DispatchMode, is_zero_tensor, schema
 
 _LEAVES_TORCH = {"numpy", "tolist", "__array__", "__dlpack__", "backward", "set_", "apply_", "map_", "map2_"}
-_READS_UNSEEN = {"_pack_padded_sequence", "_pad_packed_sequence", "linalg_matrix_rank"}
+_READS_UNSEEN = {
+    "_pack_padded_sequence",
+    "_pad_packed_sequence",
+    "linalg_matrix_rank",
+    "_nested_tensor_from_mask_left_aligned",
+}
 _MAKES_FROM_DATA = {"tensor", "as_tensor", "asarray", "new_tensor", "new"}
 _RESIZES = {"resize_", "resize_as_", "set_"}
 _IGNORES_VALUES = {"ones_like", "zeros_like", "full_like", "empty_like", "rand_like", "randn_like"}
@@ -244,14 +249,10 @@ class _Exits(TorchFunctionMode):
         if name == "one_hot" and (args[1] if len(args) > 1 else kwargs.get("num_classes", -1)) == -1:
             self.recording.refuse("one_hot without num_classes takes its shape from the values")
         self.recording.inside = name
-        onednn = torch.backends.mkldnn.enabled
         if name == "lstm":  # oneDNN's has an opaque workspace.
-            torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
-        try:
-            return func(*args, **kwargs)
-        finally:
-            if name == "lstm":
-                torch.backends.mkldnn.enabled = onednn
+            with torch.backends.mkldnn.flags(False, None, None, None):
+                return func(*args, **kwargs)
+        return func(*args, **kwargs)
 
 
 def is_plain(tensor: Tensor) -> bool:

@@ -51,7 +51,7 @@ class Trial:
 
 
 class Replay:
-    def __init__(self, inputs: list[Tensor | None], trial: Trial) -> None:
+    def __init__(self, inputs: list[Tensor | None], trial: Trial, short_lives: int) -> None:
         recording, self.inputs, self.generator = trial.recording, inputs, trial.generator
         self.trace, self.literals = recording.trace, list(recording.literals.values())
         self.run: Tape | CudaGraph
@@ -62,7 +62,11 @@ class Replay:
         self.read = reader(self.run.result)
         self.calls = self.audited = self.next_audit = 1
         self.suspect = False
-        """Whether outside code has changed what the function may read."""
+        """Whether something that the function may read has changed since the last call."""
+        self.changed_python = False
+        """Whether the last recorded call changed Python state."""
+        self.short_lives = short_lives
+        """How many recordings in a row before it were soon out of date."""
         self._changes = [memory for memory, _ in recording.changed.values()]
         self._fillers = [
             (position, partial(tensor.numpy().__setitem__, ...) if tensor.is_cpu else partial(_upload, tensor))
@@ -86,6 +90,7 @@ class Replay:
         given, audit = set(map(id, self.inputs)), trial.audit
         self._tensors = [tensor for key, tensor in trial.recording.outside.items() if key not in given]
         self._seen: list[Any] = self._look()
+        self.changed_python = trial.changed is not None
         # A CUDA graph has torch's own kernels, so it can differ only by the order of their sums.
         if (difference := self._instead(audit, trial.snapshot)) and isinstance(self.run, Tape):
             if fault := audit.fault(self.run):

@@ -1,6 +1,7 @@
 """The Python state that an object holds, to tell whether some code has changed it."""
 
 import random
+import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
@@ -25,6 +26,7 @@ MAX_ITEMS = 1024
 
 _BENEATH = {"rlframe", "torch", "numpy", "pydantic", *sys.stdlib_module_names} - {"__main__"}
 _HAVE_STATE = (Stateful, Spec, nn.Module, optim.Optimizer, optim.lr_scheduler.LRScheduler, SimpleNamespace)
+_BOOKKEEPING = {name for name in vars(nn.Module()) if re.search("state_dict|kwargs|always|persistent", name)}
 _CONTAINERS = (dict, list, tuple, set, deque)
 _ATOMS = (type(None), bool, int, float, str, bytes, np.generic)
 
@@ -35,7 +37,7 @@ def is_users(module: str) -> bool:
 
 
 class Snapshot:
-    """Attributes and items at any depth; for a plugin's code, class attributes, closures and globals too.
+    """Attributes and items at any depth; for a third party's code, class attributes, closures and globals too.
 
     Another installed library's objects, which may have threads and caches of their own, are not looked into.
     Nor are tensors and the ``opaque`` types, but those are listed in ``found``.
@@ -44,6 +46,8 @@ class Snapshot:
     def __init__(self, roots: Mapping[str, object], opaque: tuple[type, ...]) -> None:
         self._roots, self._opaque = roots, (Tensor, Context, Buffer, *opaque)
         self._plugins: set[str] = set()
+        self._seen: list[Any] = []
+        self._lengths: list[int] = []
         self._search()
 
     def take(self) -> None:
@@ -70,7 +74,8 @@ class Snapshot:
         self._holder_paths: list[str] = []
         self._views: list[Iterable[Any]] = []
         self._paths: list[str] = []
-        queue, visited = deque(self._roots.items()), {}
+        queue = deque(self._roots.items())
+        visited: dict[int, Any] = {}
         while queue and len(visited) < MAX_OBJECTS:
             path, value = queue.popleft()
             if isinstance(value, self._opaque):
@@ -83,13 +88,14 @@ class Snapshot:
     def _watch(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
         """Note where the value keeps its state, and give what that holds."""
         if isinstance(value, _CONTAINERS):
-            holders = [(path, value)]
+            holders: list[tuple[str, Any]] = [(path, value)]
         else:
             code = value if isinstance(value, type | FunctionType) else type(value)
             package = str(code.__module__).partition(".")[0]
             if isinstance(value, _HAVE_STATE):
                 self._plugins.add(package)
-            own = is_users(package) and (package in self._plugins or not _is_installed(package))
+            third_party = is_users(package) and package != "rlframe_plugins"
+            own = third_party and (package in self._plugins or not _is_installed(package))
             holders = _holders(path, value, own)
             if own and code is not value:
                 yield from ((cls.__name__, cls) for cls in type(value).__mro__)
@@ -101,7 +107,7 @@ class Snapshot:
                 self._views.append(holder.values() if named else holder)
                 for key, item in list(holder.items() if named else enumerate(holder)):
                     self._paths.append(inner := name if isinstance(holder, _Live) else _join(name, key))
-                    if not (_is_atom(item) or (isinstance(value, type) and _is_machinery(key))):
+                    if not (_is_atom(item) or _is_machinery(value, key)):
                         yield inner, item
 
 
@@ -126,15 +132,17 @@ def _is_installed(package: str) -> bool:
 
 
 def _holders(path: str, value: Any, own: bool) -> list[tuple[str, Any]]:
-    """The mappings and other iterables in which a value keeps its state. ``own`` is for a plugin's code."""
+    """The mappings and other iterables in which a value keeps its state. ``own`` is for a third party's code."""
     if isinstance(value, np.ndarray):
         return [(path, _Live(value.tobytes))] if value.size <= MAX_ITEMS else []
     if isinstance(value, np.random.Generator):
         return [(path, _Live(lambda: str(value.bit_generator.state)))]
     if isinstance(value, np.random.RandomState):
         return [(path, _Live(lambda: str(value.get_state()[2:])))]  # type: ignore[index]
-    if isinstance(value, random.Random | count):
-        return [(path, _Live(lambda: hash(value.getstate()) if type(value) is random.Random else repr(value)))]
+    if type(value) is random.Random:
+        return [(path, _Live(lambda: hash(value.getstate())))]
+    if isinstance(value, count):
+        return [(path, _Live(value.__repr__))]
     if isinstance(value, partial):
         return [(path, (value.func, value.args, value.keywords))]
     if isinstance(value, MethodType):
@@ -155,8 +163,11 @@ def _variables(function: FunctionType, own: bool) -> list[tuple[str, Any]]:
     return variables
 
 
-def _is_machinery(name: str) -> bool:
-    return name.startswith("__") and name != "__call__"
+def _is_machinery(owner: Any, name: Any) -> bool:
+    """What Python keeps in each class and torch in each module, as far as it does not bear on a call."""
+    if isinstance(owner, type):
+        return name != "__call__" and bool(name.startswith("__"))
+    return isinstance(owner, nn.Module) and name in _BOOKKEEPING
 
 
 def _is_atom(value: Any) -> bool:
@@ -176,6 +187,4 @@ def _join(path: str, key: Any) -> str:
 def _same(before: Any, now: Any) -> bool:
     if isinstance(before, tuple) and isinstance(now, tuple):
         return len(before) == len(now) and all(map(_same, before, now))
-    if not (isinstance(before, _ATOMS) and type(now) is type(before)):
-        return before is now
-    return bool(before == now or (before != before and now != now))
+    return before is now or (_is_atom(before) and type(now) is type(before) and bool(before == now))

@@ -6,7 +6,7 @@ from rlframe import Agent, Context, OnPolicySpec, Schedule, option
 class ExampleSpec(OnPolicySpec):
     """A policy gradient whose steps are held back by a penalty on the KL divergence."""
 
-    replayable = True
+    replayable = True  # A promise that every update does the same torch operations. Without it they run slower.
 
     lr: Schedule = option(1e-3, "Adam's learning rate.")
     epochs: int = option(4, "Passes over each rollout.", ge=1)
