@@ -175,10 +175,11 @@ def _units(space: spaces.Box) -> dict[str, Any]:
     """An action a stands for centre + radius · a."""
     low, high = _limits(space)
     # Envs also write "no bound" as the largest number of a type. Integers of 8 and 16 bits do use their whole range.
-    if space.dtype.kind == "f":
-        endless = min(1e30, float(np.finfo(space.dtype).max))
+    dtype: np.dtype[Any] = space.dtype
+    if dtype.kind == "f":
+        endless = min(1e30, float(np.finfo(dtype).max))
     else:
-        endless = np.iinfo(space.dtype).max if space.dtype.itemsize > 2 else math.inf
+        endless = np.iinfo(dtype).max if dtype.itemsize > 2 else math.inf
     below = space.bounded_below & (space.low.astype(float) > -endless)
     above = space.bounded_above & (space.high.astype(float) < endless)
     bounded = (below & above).ravel()

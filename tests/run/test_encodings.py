@@ -71,6 +71,11 @@ def test_large_numbers_are_told_apart_by_a_run_its_policy_and_its_model(agent, d
     assert list(map(rlframe.load_policy(run), obs)) == exported(run, {"obs": obs}).tolist() == [1, 0]
 
 
+def test_tiles_resolve_a_narrow_range_of_large_numbers():
+    env = partial(Cue, Box(1.7e9, 1.7e9 + 10, (1,), np.float64), lambda cue, _: np.array([1.7e9 + 10 * cue]))
+    assert trained({"name": "linear_sarsa", "epsilon": 0.5}, env).evaluation.mean_return == 1
+
+
 def test_workers_share_one_origin_and_a_resume_keeps_it():
     config = {"agent": PPO, "steps": 640, "env": {"num_envs": 4, "vector": "subprocess"}, "eval": {"episodes": 0}}
     run = rlframe.resume(rlframe.train(config, env=timestamps), steps=768, env=timestamps)

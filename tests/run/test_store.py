@@ -10,6 +10,7 @@ from safetensors import safe_open
 
 import rlframe
 from rlframe.run import store
+from toy_envs import SavedWalk
 
 PATH = Path("state.safetensors")
 needs_maps = pytest.mark.skipif(not hasattr(psutil.Process, "memory_maps"), reason="psutil lists no maps here")
@@ -64,6 +65,22 @@ def test_an_array_of_any_dtype_comes_back_as_it_was(array):
 def test_what_cannot_be_saved_is_refused_by_its_place(value, message):
     with pytest.raises(rlframe.InputError, match=message):
         store.check([{"own": value}], "envs")
+
+
+def test_an_env_with_text_in_its_state_is_resumed():
+    restored = []
+
+    class Named(SavedWalk):
+        def state_dict(self):
+            return super().state_dict() | {"names": np.array(["left", "right"])}
+
+        def load_state_dict(self, state):
+            super().load_state_dict(state)
+            restored.append(state["names"].tolist())
+
+    run = rlframe.train({"agent": "q_learning", "steps": 10, "eval": {"episodes": 0}}, env=Named)
+    assert rlframe.resume(run, steps=20, env=Named).steps == 20
+    assert restored == [["left", "right"]]
 
 
 def test_the_header_does_not_grow_with_the_number_of_envs(monkeypatch):
