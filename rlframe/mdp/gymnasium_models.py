@@ -69,7 +69,7 @@ def _same(one: Model, other: Model) -> bool:
     return all(map(np.array_equal, arrays(one), arrays(other)))
 
 
-def _runs_its_model(env: Env) -> bool:
+def runs_its_model(env: Env) -> bool:
     """Whether there are no steps but the model's own: the env draws them from it, or is a table and no more."""
     return _is_unchanged(env) and (type(env.unwrapped) is ModelEnv or type(env.unwrapped).step is gymnasium.Env.step)
 
@@ -97,7 +97,7 @@ def _stand_in(env: Env) -> Env:
 
 def _tried(claimed: Model, env: Env, *, disposable: bool) -> Model:
     """``claimed``, with the start that the env really has."""
-    if _runs_its_model(env) or ((stock := _stock_settings(env)) and stock in _passed):
+    if runs_its_model(env) or ((stock := _stock_settings(env)) and stock in _passed):
         return claimed
     from rlframe.mdp.trial import Mismatch, try_hidden, try_observed  # It imports more of SciPy.
 

@@ -9,7 +9,7 @@ from rlframe.errors import InputError
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.records import Array
 from rlframe.mdp import FiniteMDP
-from rlframe.mdp.gymnasium_models import _runs_its_model
+from rlframe.mdp.gymnasium_models import runs_its_model
 from rlframe.run.envs.local import OneEnv
 from rlframe.spaces import Observations
 
@@ -24,7 +24,7 @@ def with_env_masks(mdp: FiniteMDP, context: Context) -> FiniteMDP:
     if context.make_env is None:
         return mdp
     with closing(context.make_env()) as env:
-        if _runs_its_model(env):
+        if runs_its_model(env):
             return mdp
     with OneEnv([context.make_env()], Observations(context.observations.space, "index"), context.actions) as envs:
         allowed, missed = _visit_every_state(mdp, envs)

@@ -12,13 +12,13 @@ class Exact(KnownModelSpec):
 
     def build(self, context: Context) -> Model:
         from rlframe.mdp import FiniteMDP
-        from rlframe.planning import Simulator, Table
+        from rlframe.planning import Simulator, Table, with_env_masks
 
         assert context.make_env is not None
         problems = []
         if self.source != "simulator":
             try:
-                return Table(FiniteMDP.from_env(context.make_env), context.observations)
+                return Table(with_env_masks(FiniteMDP.from_env(context.make_env), context), context.observations)
             except InputError as error:
                 problems.append(("agent.model", f"there is no table: {error}"))
         if self.source != "table":
