@@ -274,3 +274,13 @@ def test_a_torch_that_lacks_something_private_runs_eagerly_and_says_so(monkeypat
     torch.testing.assert_close(run(SMALL_SAC, steps=100), wanted, atol=1e-4, rtol=1e-3)
     (message,) = caplog.messages
     assert f"torch {torch.__version__} lacks torch._fused_adam_gone" in message
+
+
+def test_a_policy_first_called_under_inference_mode_works_outside_it():
+    config = {"env": "CartPole-v1", "agent": SMALL_PPO, "steps": 32, "eval": {"episodes": 0}}
+    policy, obs = rlframe.load_policy(rlframe.train(config, progress=False).path), np.ones(4, np.float32)
+    with torch.inference_mode():
+        first = policy(obs)
+        policy(obs, explore=True)
+    assert [policy(obs) for _ in range(5)] == [first] * 5
+    assert {policy(obs, explore=True) for _ in range(20)} == {0, 1}

@@ -439,6 +439,8 @@ def test_what_cannot_be_recorded_runs_eagerly_and_says_where(kind, caplog):
 
 @pytest.mark.parametrize("kind", Replayable.__subclasses__())
 def test_everyday_code_replays(kind, caplog):
+    if DEVICE.type == "cuda" and kind in (UsesDistributions, FillsACache, FreezesALayerForAWhile):
+        pytest.skip("a CUDA graph can neither validate nor change Python state")
     learner, wanted = twins(kind)
     assert outcome(learner) == close(wanted)
     assert learner.choices == {"replay"}

@@ -245,7 +245,9 @@ def _replay_of(trial: Trial, inputs: list[Tensor | None], replay: Replay | None)
     if reason := trial.recording.obstacle or _not_worth(trial.recording.operations, trial.generator.device):
         raise _Eager(reason)
     # A first call may change Python state, as by filling a cache. The next then counts as the first.
-    if replay and trial.changed and (replay.changed_python or not replay.suspect):
+    # Not on a GPU, where capturing would run the Python once more.
+    settles = trial.generator.device.type == "cpu" and (not replay or (replay.suspect and not replay.changed_python))
+    if trial.changed and not settles:
         raise _Mismatch(f"it changes {trial.changed}")
     short_lives = 0
     if replay and (difference := trial.differs_from(replay)):
