@@ -54,7 +54,7 @@ def find_statistics_layers(network: nn.Module, *shapes: tuple[int, ...]) -> None
         return
     copies = []
     for seed in range(2):
-        inputs = [_random_rows(shape, seed) for shape in shapes]
+        inputs = [random_rows(shape, seed) for shape in shapes]
         with torch.no_grad(), _same_draws(inputs[0].device):
             # What a layer has computed from its parameters holds a graph, which cannot be copied.
             held = (x for layer in network.modules() for x in vars(layer).values() if isinstance(x, Tensor))
@@ -75,7 +75,7 @@ class OnPolicyMode:
             return policy.distribution(obs).log_prob(action)
 
         self.statistics = [layer for layer in statistics_layers(policy) if layer.training]
-        obs, others = _random_rows(shape, 0), _random_rows(shape, 1)
+        obs, others = random_rows(shape, 0), random_rows(shape, 1)
         others[0] = obs[0]
         with _same_draws(obs.device):
             with inference(policy):
@@ -118,7 +118,7 @@ def _has_buffers(layer: nn.Module) -> bool:
     return next(layer.buffers(recurse=False), None) is not None
 
 
-def _random_rows(shape: tuple[int, ...], seed: int) -> Tensor:
+def random_rows(shape: tuple[int, ...], seed: int) -> Tensor:
     """A few rows of numbers in [0,1), which pass for normalised observations and for actions."""
     rows = torch.rand((4, *shape), generator=torch.Generator().manual_seed(seed), device="cpu")
     return rows.to(torch.get_default_device())

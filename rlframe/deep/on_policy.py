@@ -4,19 +4,21 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from rlframe.deep.agent import DeepAgent
 from rlframe.deep.distributions import Distribution
 from rlframe.deep.episodes import EpisodeClock, WholeEpisodes
 from rlframe.deep.losses import ratio_metrics
-from rlframe.deep.modes import OnPolicyMode, inference
+from rlframe.deep.modes import OnPolicyMode, inference, random_rows
 from rlframe.deep.normalization import ReturnScale
 from rlframe.deep.notes import Notes
 from rlframe.deep.policies import Outputs, StochasticPolicy
+from rlframe.deep.recentering import input_layers, update_and_recenter
 from rlframe.interfaces.agent import Metrics
 from rlframe.interfaces.buffer import RolloutBuffer
 from rlframe.interfaces.on_policy_spec import OnPolicySpec
@@ -55,7 +57,7 @@ class OnPolicyAgent(DeepAgent[SpecT]):
     """
 
     policy: StochasticPolicy
-    transient = (*DeepAgent.transient, "_mode")
+    transient = (*DeepAgent.transient, "_mode", "_input_layers")
     updates_normalizer = True
     """False for a copy that is handed another agent's statistics."""
 
@@ -122,10 +124,17 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         self._update = self.compile("update", self.update)
 
     def _after_setup(self) -> None:
-        if self.context.learning:
-            self._mode = OnPolicyMode(self.policy, self.context.observations.shape)
-        else:
+        if not self.context.learning:
             self.policy.eval()
+            return
+        shape, networks = self.context.observations.shape, [self.policy, *self._critics()]
+        self._mode = OnPolicyMode(self.policy, shape)
+        with inference(*networks):
+            run = partial(self.distribution_and_value, mask=None)
+            self._input_layers = input_layers(networks, run, random_rows(shape, 0)) if self.normalizer.running else []
+
+    def _critics(self) -> list[nn.Module]:
+        return [self.critic] if self.spec.has_critic else []
 
     def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
         if not (explore and self._notes and type(self.policy) is StochasticPolicy):
@@ -147,18 +156,30 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         steps = self.buffer.drain(spec.rollout_steps)
         if spec.normalize_reward:
             self.unit = self.return_scale.update(steps, spec.gamma)
+        # Statistics and schedules move after the update, so that it starts from the policy that acted. But the first
+        # statistics change the input's scale, which would distort what several epochs had learned without them.
+        early = self.scheduled_at == 0 and spec.epochs > 1
+        if early:
+            self._follow_statistics(steps.obs, recenter=False)
         metrics = self.improve(steps)
-        self._begin_rollout(steps.obs.reshape(-1, *steps.obs.shape[2:]))
-        return metrics
-
-    def _begin_rollout(self, last_obs: Array) -> None:
-        """Statistics and schedules move only here, so the policy that an update starts from is the one that acted."""
-        if self.updates_normalizer:
-            self.normalizer.update(last_obs)
-        if self._mode.statistics:
-            self._move_statistics(last_obs[:: math.ceil(last_obs.size / _CHUNK)])
+        if not early:
+            self._follow_statistics(steps.obs, recenter=spec.epochs > 1)
         self.advance_schedules(self.steps)
         self.clock.begin_rollout()
+        return metrics
+
+    def _follow_statistics(self, obs: Array, *, recenter: bool) -> None:
+        """Move the running statistics of the normaliser and of the policy's layers by a rollout [T,N,...]."""
+        obs = obs.reshape(-1, *obs.shape[2:])
+        if normalizing := self.updates_normalizer and self.normalizer.running:
+            if recenter:
+                update_and_recenter(self.normalizer, obs, self._input_layers)
+            else:
+                self.normalizer.update(obs)
+        if self._mode.statistics:
+            self._move_statistics(obs[:: math.ceil(obs.size / _CHUNK)])
+        if self._notes and self._notes.count and (normalizing or self._mode.statistics):
+            self._notes.whole = False  # They were taken under other statistics.
 
     def why_untrained(self) -> str | None:
         if self.scheduled_at or not isinstance(self.buffer, WholeEpisodes):
@@ -248,7 +269,7 @@ class OnPolicyAgent(DeepAgent[SpecT]):
             }
 
     def _assess_steps(self, obs: Tensor, action: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
-        with inference(self.policy, *([self.critic] if self.spec.has_critic else [])):
+        with inference(self.policy, *self._critics()):
             distribution, value = self.distribution_and_value(self.normalizer(obs), mask)
             return {"log_prob": distribution.log_prob(action), "value": value}
 
@@ -257,7 +278,7 @@ class OnPolicyAgent(DeepAgent[SpecT]):
             self.policy.distribution(self.normalizer(obs))
 
     def _value_alone(self, obs: Tensor) -> dict[str, Tensor]:
-        with inference(*([self.critic] if self.spec.has_critic else [])):
+        with inference(*self._critics()):
             return {"value": self.value(self.normalizer(obs))}
 
 

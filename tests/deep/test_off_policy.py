@@ -99,7 +99,8 @@ def test_unbounded_actions_are_refused(name):
 
 
 def test_the_warm_up_is_seeded():
-    first, again, other = (snapshot(trained({"name": "dqn"}, seed=seed).buffer) for seed in (1, 1, 2))
+    agent = {"name": "dqn", "warmup_steps": 46}
+    first, again, other = (snapshot(trained(agent, seed=seed).buffer) for seed in (1, 1, 2))
     assert not differences(first, again)
     assert first["columns"]["action"].tolist() != other["columns"]["action"].tolist()
 
@@ -121,7 +122,7 @@ def test_a_resume_keeps_the_schedule_and_the_buffer():
 
 
 def test_a_saved_policy_explores_as_its_run_last_did():
-    trained({"name": "dqn", "epsilon": {"start": 1, "end": 0}}, out="run")
+    trained({"name": "dqn", "warmup_steps": 46, "epsilon": {"start": 1, "end": 0}}, out="run")
     policy = rlframe.load_policy("run")
     assert {policy(np.zeros(4), explore=True) for _ in range(50)} == {policy(np.zeros(4))}
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -170,3 +171,23 @@ def test_a_run_on_noted_values_resumes_exactly_in_mid_rollout(monkeypatch):
     with pytest.raises(Crash):
         rlframe.train(config | {"out": "broken"}, hooks=[CrashAfter(150)])
     assert_same_run(rlframe.resume("broken").path, rlframe.train(config).path)
+
+
+def test_values_that_were_noted_before_the_first_statistics_are_not_used(monkeypatch):
+    monkeypatch.setattr(on_policy, "_LARGE_OBSERVATION", 1)
+    config = SMALL_PPO | {"shared_network": True, "lr": 0}
+    run = rlframe.train({"env": "Pendulum-v1", "agent": config, "steps": 96, "eval": {"episodes": 0}}, progress=False)
+    assert run.metrics[-1]["approx_kl"] < 1e-10
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_moving_mean_of_the_observations_changes_neither_policy_nor_critic(shared):
+    config = {"name": "ppo", "normalize_obs": True, "lr": 0, "rollout_steps": 2, "shared_network": shared}
+    agent, outputs = make_agent(config, executor="eager"), []
+    for values in [-1, 1], [1 - 0.5**0.5, 1 + 0.5**0.5]:  # The variance stays 1, and the mean goes from 0 to 1/2.
+        for value in values:
+            agent.observe(replace(step([0]), obs=np.full((1, 3), value, np.float32)))
+        distribution, value = agent.distribution_and_value(agent.normalizer(torch.ones(1, 3)), None)
+        outputs.append((distribution.logits, value))
+    assert agent.normalizer.shift.tolist() == pytest.approx([0.5] * 3)
+    torch.testing.assert_close(*outputs)

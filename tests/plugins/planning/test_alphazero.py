@@ -38,6 +38,7 @@ def test_its_network_alone_takes_the_shortest_way_through_a_maze(tmp_path):
 
 def test_with_search_even_an_untrained_policy_finds_the_way(tmp_path):
     agent = {"name": "alphazero", "gamma": 0.8, "acts_with_search": True, "simulations": 500}
+    agent |= {"rollout_steps": 1, "gradient_steps": 1, "lr": 0}
     config = {"agent": agent, "steps": 1, "eval": {"episodes": 1}, "out": str(tmp_path)}
     assert rlframe.train(config, env=partial(maze, rows=["S.#", "#.G"]), progress=False).evaluation.lengths == [3]
 

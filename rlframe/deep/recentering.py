@@ -1,0 +1,39 @@
+"""Keeps a network's function when the running mean of its observations moves, as PopArt does for targets.
+
+A first layer computes W(o − μ)/σ + b. When μ becomes μ', adding W(μ' − μ)/σ to b leaves that as it was.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from rlframe.deep.normalization import CLIP, ObservationNormalizer
+from rlframe.interfaces.records import Array
+
+
+def input_layers(modules: list[nn.Module], run: Callable[[Tensor], object], obs: Tensor) -> list[nn.Linear]:
+    """The linear layers of ``modules``, with a bias, that get the observations themselves in ``run(obs)``."""
+    found: dict[nn.Linear, None] = {}
+
+    def look(layer: nn.Linear, inputs: tuple[Tensor, ...]) -> None:
+        if inputs and torch.equal(inputs[0], obs.flatten(1)):
+            found[layer] = None
+
+    linear = (layer for module in modules for layer in module.modules() if isinstance(layer, nn.Linear))
+    hooks = [layer.register_forward_pre_hook(look) for layer in linear if layer.bias is not None]
+    run(obs)
+    for hook in hooks:
+        hook.remove()
+    return list(found)
+
+
+@torch.no_grad()
+def update_and_recenter(normalizer: ObservationNormalizer, obs: Array, layers: list[nn.Linear]) -> None:
+    """Merge ``obs`` into the statistics, and make up for the new mean in each bias that is trained."""
+    shift, scale = normalizer.shift.clone(), normalizer.scale.clone()
+    normalizer.update(obs)
+    moved = ((normalizer.shift - shift) * scale).clamp(-CLIP, CLIP).flatten()
+    for layer in layers:
+        if layer.bias.requires_grad:
+            layer.bias += layer.weight @ moved
