@@ -166,7 +166,8 @@ def test_values_noted_while_acting_are_those_of_a_second_pass_and_are_used_only_
 def test_a_run_on_noted_values_resumes_exactly_in_mid_rollout(monkeypatch):
     monkeypatch.setattr(on_policy, "_LARGE_OBSERVATION", 1)
     monkeypatch.setattr(on_policy.OnPolicyAgent, "_assess_steps", None)  # Nothing is valued twice.
-    config = {"env": {"id": "CartPole-v1", "num_envs": 2}, "agent": SMALL_PPO | {"shared_network": True}}
+    agent = SMALL_PPO | {"shared_network": True, "epochs": 1}
+    config = {"env": {"id": "CartPole-v1", "num_envs": 2}, "agent": agent}
     config |= {"steps": 256, "checkpoint_every": 70, "log_every": 50}
     with pytest.raises(Crash):
         rlframe.train(config | {"out": "broken"}, hooks=[CrashAfter(150)])
