@@ -92,6 +92,23 @@ def test_the_bytes_of_a_float_are_joined_at_an_odd_place():
     assert_replays(join, uniform(0, 3), uniform(1, 3))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch.tensor([x.sum(), x.max()]),
+        lambda x: x.tensor_split(x[0].argmax(1)),
+        lambda x: torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 1).eval()(
+            x, src_key_padding_mask=x[..., 0] > 2
+        ),
+    ],
+    ids=["tensor of tensors", "split by a tensor", "padded transformer"],
+)
+def test_what_torch_reads_outside_its_operations_is_not_replayed(function):
+    recording, (x,) = Recording(), uniform(0, (1, 3, 4))
+    recording.call(lambda: function(x))
+    assert "reads" in recording.obstacle
+
+
 STEPS = [
     lambda x, y: x + y,
     lambda x, y: x * y.tanh(),
