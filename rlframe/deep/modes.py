@@ -63,7 +63,7 @@ def find_statistics_layers(network: nn.Module, *shapes: tuple[int, ...]) -> None
     for layer, one, other in zip(network.modules(), *(copy.modules() for copy in copies), strict=True):
         if _has_buffers(layer) and not hasattr(layer, "track_running_stats"):
             alike = all(map(torch.equal, one.buffers(recurse=False), other.buffers(recurse=False)))
-            layer.track_running_stats = not alike  # type: ignore[assignment]
+            layer.track_running_stats = not alike
 
 
 class OnPolicyMode:

@@ -36,4 +36,4 @@ def update_and_recenter(normalizer: ObservationNormalizer, obs: Array, layers: l
     moved = ((normalizer.shift - shift) * scale).clamp(-CLIP, CLIP).flatten()
     for layer in layers:
         if layer.bias.requires_grad:
-            layer.bias += layer.weight @ moved
+            layer.bias.add_(layer.weight @ moved)

@@ -111,7 +111,7 @@ class EnsembleModel(DeepModel):
         spec, count = self.spec, len(transition)
         obs, after = (x.reshape(count, -1).astype(np.float32) for x in (transition.obs, transition.next_obs))
         after -= obs * self.is_number[: obs.shape[1]]
-        masks = [transition.next_mask] if self.context.masked else []
+        masks = [transition.next_mask] if self.context.masked and transition.next_mask is not None else []
         target = np.column_stack([after, *masks, transition.reward, transition.terminated]).astype(np.float32)
         columns = {"obs": transition.obs, "action": self._features(transition.action), "target": target}
         number = self.steps + np.arange(count)
