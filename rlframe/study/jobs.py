@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from filelock import FileLock
 
@@ -29,6 +30,7 @@ Files = dict[str, bytes]
 
 _PART = r"[^./\\:\x00-\x1f][^/\\:\x00-\x1f]*"
 _FIRST = ("run.json", "config.yaml", "metrics.csv", "checkpoints")
+_first_attributes: WeakKeyDictionary[type, set[str]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class Job:
 
     def _loaded(self, scratch: Path | None, out: Path | None = None) -> tuple[RunConfig, MakeEnv | None]:
         env = self.code.install(scratch)
+        _reset_script_classes()
         config = load_config(RunConfig, escaped(self.config | {"out": out and str(out)}))
         if self.identity and code_identity(config, env) != self.identity:
             raise InputError(
@@ -94,6 +97,25 @@ class Job:
             run = api.train(config, env=env, progress=False)
         assert run.evaluation
         return {"score": run.evaluation.mean_return, "steps": run.steps, "seconds": run.seconds}
+
+
+def _reset_script_classes() -> None:
+    """Delete what earlier runs in this worker added to the classes of the caller's script, such as a cache.
+
+    cloudpickle reuses a class that it has loaded before, and restores only the attributes that the caller's had.
+    """
+    waiting: list[type] = [object]
+    classes: dict[int, type] = {}  # By id, since a metaclass can make its classes unhashable.
+    while waiting:
+        children: list[type] = type.__subclasses__(waiting.pop())
+        found = {id(one): one for one in children if id(one) not in classes}
+        classes |= found
+        waiting += found.values()
+    for one in classes.values():
+        if vars(one).get("__module__") == "__main__":
+            for name in vars(one).keys() - _first_attributes.setdefault(one, set(vars(one))):
+                if not name.startswith("__"):
+                    delattr(one, name)
 
 
 def _attempt(work: Callable[[], State | None]) -> Outcome:

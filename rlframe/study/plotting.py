@@ -40,7 +40,7 @@ class Line(NamedTuple):
 def plot(
     *runs: RunPath, metric: str | Sequence[str] = (), x: str = "step", smooth: int = 1, out: RunPath | None = None
 ) -> Figure:
-    """A panel for each metric, with a line for each run, and a line with a band for each variant of a sweep.
+    """A panel for each metric, with a line for each run, and for each variant of a sweep its IQM and spread.
 
     ``smooth`` averages that many rows of each run, up to the present one. ``out`` is a PNG, PDF or SVG file.
     """

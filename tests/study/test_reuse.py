@@ -160,6 +160,7 @@ class Counted(Walk):
         super().__init__()
         made.append(table.sum())
         Counted.count += 1
+        Counted.cached = table
 
 class Plain(gymnasium.Wrapper):
     pass
