@@ -33,13 +33,13 @@ def train(agent, observations=VECTOR, actions=TWO, **config):
 @pytest.mark.parametrize(
     ("setting", "agent", "observations", "actions", "envs"),
     [
-        ("env", "ppo", Discrete(BILLION), TWO, 1),
-        ("env", "dqn", Discrete(BILLION), TWO, 1),
-        ("env", "ppo", VECTOR, Discrete(BILLION), 1),
-        ("env", "q_learning", TWO, Discrete(BILLION), 1),
-        ("env", "ucb", TWO, Discrete(BILLION), 1),
-        ("env", "linear_sarsa", TWO, Discrete(BILLION), 1),
-        ("env", "prediction", TWO, Discrete(BILLION), 1),
+        ("env", "ppo", Discrete(10**7), TWO, 1),
+        ("env", "dqn", Discrete(10**7), TWO, 1),
+        ("env", "ppo", VECTOR, Discrete(10**7), 1),
+        ("env", "q_learning", Discrete(100), Discrete(10**7), 1),
+        ("env", "ucb", Discrete(100), Discrete(10**7), 1),
+        ("env", "linear_sarsa", Discrete(100), Discrete(10**7), 1),
+        ("env", "prediction", TWO, Discrete(10**7), 100),
         ("env", "dyna_q", Discrete(10**7), Discrete(20), 1),
         ("env.num_envs", "ppo", Box(0, 255, (84, 84, 4), np.uint8), TWO, 10**6),
         ("agent.batch_size", {"name": "dqn", "batch_size": BILLION}, Box(0, 1), TWO, 1),
@@ -66,6 +66,14 @@ def test_a_run_too_large_is_refused_before_anything_is_built(setting, agent, obs
     with pytest.raises(InputError, match=r"would take .* of memory.*, but 4\.0 GB is free in this test") as refusal:
         train(agent, observations, actions, env={"num_envs": envs}, device="cpu")
     assert setting in dict(refusal.value.problems)
+
+
+@pytest.mark.parametrize("agent", ["ppo", "q_learning"])
+@pytest.mark.parametrize("spaces", [(Discrete(BILLION), TWO), (TWO, Discrete(BILLION))])
+def test_a_billion_states_or_actions_are_refused_on_any_machine(agent, spaces, monkeypatch):
+    free(monkeypatch, 10**30)
+    with pytest.raises(InputError, match=r"at most .* 1,000,000,000"):
+        train(agent, *spaces)
 
 
 def test_a_search_that_is_within_its_limit_but_not_the_machines_is_refused(monkeypatch):

@@ -11,7 +11,7 @@ from rlframe.errors import InputError, RunError
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
 from rlframe.machine import cores
-from rlframe.run.envs.batch import ENV_ERRORS, EnvFailure, Envs
+from rlframe.run.envs.batch import ENV_ERRORS, EnvFailure, Envs, Episodes
 from rlframe.run.envs.local import LocalEnvs
 from rlframe.run.factory import EnvFactory
 from rlframe.run.memory import make_numbered
@@ -55,7 +55,8 @@ class WorkerEnvs(Envs):
         if any(mask is not None for mask in masks):  # The envs of a worker that has seen no mask allow everything.
             pairs = zip(obs, masks, strict=True)
             self.mask = np.concatenate([np.ones((len(x), self.actions.n), bool) if m is None else m for x, m in pairs])
-        self.finished += [episodes for some in finished for episodes in some]
+        if ended := [episodes for some in finished for episodes in some]:  # As one, so that their sum rounds alike.
+            self.finished.append(Episodes(*([x for part in field for x in part] for field in zip(*ended, strict=True))))
         self.reported += [metric for some in reported for metric in some]
         self.time_limit = limits[0]
         return list(results)
