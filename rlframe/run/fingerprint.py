@@ -37,6 +37,14 @@ def fingerprint(*values: Any) -> str | None:
     return reader.digest.hexdigest()[:32]
 
 
+def packages(*values: Any) -> set[str]:
+    """The top-level packages and modules whose source files count in the fingerprint of these values."""
+    reader = _Reader()
+    with suppress(Exception):
+        reader.read(values)
+    return {key for key in reader.code if isinstance(key, str)}
+
+
 class Module(str):
     """Stands for the module of this name, which is found without being imported."""
 

@@ -1,6 +1,7 @@
 """What "the same env and settings" means, for ``evaluate``, ``resume``, the best policy and sweeps."""
 
 import json
+import pickle
 import sys
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -9,9 +10,10 @@ from typing import Any
 
 from rlframe.run.config import RunConfig
 from rlframe.run.factory import EnvFactory, MakeEnv
-from rlframe.run.fingerprint import VERSIONED, Module, fingerprint, version
+from rlframe.run.fingerprint import VERSIONED, Module, fingerprint, packages, version
 from rlframe.run.lookup import env_spec, wrapper_class
 from rlframe.run.processes.code import portable_entry_point
+from rlframe.run.processes.module_data import own_data
 from rlframe.wiring import registry
 from rlframe.wiring.component import components
 
@@ -25,9 +27,23 @@ def code_identity(config: RunConfig, env: MakeEnv | None) -> str | None:
     It covers the env or its factory, the wrappers, the plugins, ``--plugin`` files, the data files that the
     settings name, and the libraries. It is the same in a worker, and for every seed.
     """
+    return fingerprint(*_code(config, env))
+
+
+def data_identity(config: RunConfig, env: MakeEnv | None) -> str | None:
+    """A digest of the values that the user's modules among that code hold now, such as ``my_env.GRAVITY``.
+
+    It is apart from ``code_identity``, since an env may change them as it runs, as with a counter or a cache.
+    """
+    used, held = packages(*_code(config, env)), sorted(own_data().items())
+    data = [sorted(values.items()) for name, values in held if name.partition(".")[0] in used]
+    return fingerprint([(path, pickle.loads(pickled)) for values in data for path, pickled in values])
+
+
+def _code(config: RunConfig, env: MakeEnv | None) -> tuple[Any, ...]:
     vector = config.env.vector == "native"
     factory = EnvFactory(config.env, env)
-    return fingerprint(
+    return (
         factory.make or _registration(str(config.env.id)),
         [wrapper_class(wrapper["name"], vector=vector) for wrapper in config.env.wrappers],
         [type(component) for component in components(config.agent)],

@@ -268,3 +268,43 @@ def test_a_worker_imports_nothing_from_someone_elses_run(monkeypatch):
     with pytest.raises(rlframe.RunError, match="helper would be imported from the run's own folder"):
         rlframe.evaluate(".", 1, env=ImportsInWorkers)
     assert not Path("executed").exists()
+
+
+SETTINGS = """
+from types import SimpleNamespace
+import gymnasium, numpy as np
+
+ONE, CONFIG, OPTIONS = 0, {"ten": 0}, SimpleNamespace(hundred=np.zeros(1))
+
+class Pays(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(1)
+    thousand = 0
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action, config=CONFIG):
+        return 0, ONE + config["ten"] + OPTIONS.hundred[0] + self.thousand, True, False, {}
+"""
+
+
+@pytest.fixture
+def settings(monkeypatch):
+    Path("settings.py").write_text(SETTINGS)
+    monkeypatch.syspath_prepend(Path.cwd())
+    yield importlib.import_module("settings")
+    del sys.modules["settings"]
+
+
+def test_values_that_the_caller_set_in_its_own_module_hold_in_workers(settings):
+    settings.ONE, settings.CONFIG["ten"], settings.OPTIONS.hundred[0], settings.Pays.thousand = 1, 10, 100, 1000
+    config = {"env": {"vector": "subprocess"}, "agent": "q_learning", "steps": 2, "eval": {"episodes": 1}}
+    run = rlframe.train(config, env=settings.Pays, progress=False)
+    assert run.metrics[-1]["return"] == run.evaluation.mean_return == 1111
+
+
+def test_a_sweep_is_trained_again_for_another_such_value(settings):
+    config = {"agent": "q_learning", "steps": 2, "eval": {"episodes": 1}}
+    for settings.ONE in 1, 2:  # noqa: B020
+        sweep = rlframe.sweep(config, seeds=1, env=settings.Pays, out="sweep", progress=False)
+        assert sweep.variants[0].scores == [settings.ONE]

@@ -54,7 +54,7 @@ def test_a_lost_episode_counts_as_truncated(config):
         {"name": "sarsa", "lam": 0.9},
         {"name": "sarsa", "n_steps": 4, "independent": True},
         {"name": "dyna_q", "bonus": 0.01, "independent": True},
-        {"name": "mc_control", "off_policy": True},
+        {"name": "mc_control", "off_policy": True, "rollout_steps": 45},
         {"name": "prediction", "policy": [[0.7, 0.1, 0.1, 0.1, 0, 0]], "behaviour": "uniform", "rollout_steps": 9},
     ],
     ids=str,

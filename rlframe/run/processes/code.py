@@ -18,13 +18,14 @@ from gymnasium.envs.registration import EnvSpec
 from rlframe.errors import InputError
 from rlframe.run.config import EnvConfig
 from rlframe.run.lookup import env_spec, wrapper_module
+from rlframe.run.processes.module_data import ModuleData, own_data, set_own_data
 from rlframe.wiring import registry
 from rlframe.wiring.component import components
 
 
 @dataclass(frozen=True)
 class Code:
-    """``--plugin`` files, the components and envs that the caller registered, and any one object, its cargo."""
+    """``--plugin`` files, what the caller registered or set in its modules, and any one object, its cargo."""
 
     plugins: list[tuple[str, bytes | None]]
     """Each source, and its content if it is a file."""
@@ -33,6 +34,7 @@ class Code:
     other_envs: list[bytes]
     other_components: list[tuple[str, str, bytes]]
     """These two hold what no config names but an env may ask for, as far as it can be pickled."""
+    data: dict[str, ModuleData]
 
     @classmethod
     def of(cls, cargo: object, env: EnvConfig | None, spec: object = None) -> Self:
@@ -56,7 +58,7 @@ class Code:
             with suppress(Exception):
                 other_components.append((entry.kind, entry.name, cloudpickle.dumps(component)))
         plugins = [(one, Path(one).read_bytes() if one.endswith(".py") else None) for one in sources]
-        return cls(plugins, objects, other_envs, other_components)
+        return cls(plugins, objects, other_envs, other_components, own_data())
 
     def install(self, folder: Path | None = None) -> Any:
         """In the worker; returns the cargo. With a ``folder``, plugin files are written there first."""
@@ -69,6 +71,7 @@ class Code:
                 source = str(written)
             if source not in registry.added_sources():
                 registry.add_plugin(source)
+        set_own_data(self.data)
         registry.hooks()  # Installed plugins register their envs first, so that the caller's replace them.
         try:
             named, registration, wrappers, cargo = pickle.loads(self.objects)

@@ -116,7 +116,7 @@ def test_a_trained_policy_is_evaluated_from_its_run_and_travels_with_the_result(
 
 @pytest.mark.parametrize("features", ["tiles", {"name": "fourier", "order": 1}])
 def test_a_policy_on_continuous_states_is_evaluated_on_features(features):
-    driver, _ = trained("MountainCar-v0", "linear_sarsa", 1)
+    driver, _ = trained("MountainCar-v0", "linear_sarsa", 2)
     options = {"policy": str(driver.path), "features": features, "gamma": 0.5, "lr": 0.5}
     run, agent = trained("MountainCar-v0", prediction(**options), 1000)
     assert agent.value(np.array([[-0.6, 0]], np.float32)) == pytest.approx(-2, abs=0.1)
@@ -168,7 +168,7 @@ def test_a_trained_policy_takes_its_best_allowed_action():
 
 
 def test_a_run_on_another_runs_random_policy_resumes_exactly():
-    source = rlframe.train({"env": "Taxi-v4", "agent": prediction(), "steps": 1, "eval": {"episodes": 0}})
+    source = rlframe.train({"env": "Taxi-v4", "agent": prediction(), "steps": 200, "eval": {"episodes": 0}})
     config = {"env": "Taxi-v4", "agent": prediction(policy=str(source.path)), "steps": 600, "log_every": 100}
     config |= {"eval": {"episodes": 0}, "checkpoint_every": 100}
     with pytest.raises(Crash):
