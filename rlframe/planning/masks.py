@@ -68,5 +68,5 @@ def _visit_every_state(mdp: FiniteMDP, envs: OneEnv) -> tuple[Array, set[int]]:
         envs.step(np.flatnonzero(now)[[np.argmin(ahead + 1e-9 * rng.random(len(ahead)))]])
         if envs.finished:
             envs.finished.clear()
-            restart = 1 + (mdp.start[starts] @ distance[starts] if len(starts) else distance[envs.obs[0]])
+            restart = 1 + float(mdp.start[starts] @ distance[starts] if len(starts) else distance[envs.obs[0]])
     return allowed, missed

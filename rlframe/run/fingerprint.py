@@ -144,7 +144,7 @@ def _parts(value: Any) -> Any:
     if type(value) in (list, tuple):
         return value
     if isinstance(value, set | frozenset):
-        return sorted(map(fingerprint, value), key=str.lower)  # type: ignore[arg-type]  # Raises on None.
+        return sorted(map(fingerprint, value), key=str.lower)  # Raises on None.
     if isinstance(value, Mapping):
         return [item for item in value.items() if item[0] not in _BOOKKEEPING]
     if hasattr(value, "detach"):  # A torch tensor would reduce to the address of its storage.

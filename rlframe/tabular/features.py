@@ -127,7 +127,7 @@ class Scaled(FeatureSpec):
             x = observations.coordinates(obs) if observations.states else obs.reshape(len(obs), -1)
             x = x + origin if shifted else x
             unit = ((np.where(endless, np.tanh(x, dtype=np.float64), x) if squashes else x) - low) / span
-            return np.minimum(np.maximum(unit, 0), 1, out=unit)  # type: ignore[no-any-return]
+            return np.minimum(np.maximum(unit, 0), 1, out=unit)
 
         return scaled, len(low)
 

@@ -305,6 +305,6 @@ def test_values_that_the_caller_set_in_its_own_module_hold_in_workers(settings):
 
 def test_a_sweep_is_trained_again_for_another_such_value(settings):
     config = {"agent": "q_learning", "steps": 2, "eval": {"episodes": 1}}
-    for settings.ONE in 1, 2:  # noqa: B020
+    for settings.ONE in 1, 2:
         sweep = rlframe.sweep(config, seeds=1, env=settings.Pays, out="sweep", progress=False)
         assert sweep.variants[0].scores == [settings.ONE]

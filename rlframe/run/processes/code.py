@@ -1,7 +1,9 @@
 """What a worker needs of its caller's code, and cannot get by importing what is installed."""
 
+import os
 import pickle
 import sys
+import uuid
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,6 +24,8 @@ from rlframe.run.processes.module_data import ModuleData, own_data, set_own_data
 from rlframe.wiring import registry
 from rlframe.wiring.component import components
 
+_INTERPRETER = uuid.uuid4().hex
+
 
 @dataclass(frozen=True)
 class Code:
@@ -35,6 +39,7 @@ class Code:
     other_components: list[tuple[str, str, bytes]]
     """These two hold what no config names but an env may ask for, as far as it can be pickled."""
     data: dict[str, ModuleData]
+    caller: tuple[str, int]
 
     @classmethod
     def of(cls, cargo: object, env: EnvConfig | None, spec: object = None) -> Self:
@@ -58,7 +63,7 @@ class Code:
             with suppress(Exception):
                 other_components.append((entry.kind, entry.name, cloudpickle.dumps(component)))
         plugins = [(one, Path(one).read_bytes() if one.endswith(".py") else None) for one in sources]
-        return cls(plugins, objects, other_envs, other_components, own_data())
+        return cls(plugins, objects, other_envs, other_components, own_data(), (_INTERPRETER, os.getpid()))
 
     def install(self, folder: Path | None = None) -> Any:
         """In the worker; returns the cargo. With a ``folder``, plugin files are written there first."""
@@ -71,7 +76,8 @@ class Code:
                 source = str(written)
             if source not in registry.added_sources():
                 registry.add_plugin(source)
-        set_own_data(self.data)
+        if self.caller != (_INTERPRETER, os.getpid()):  # A launcher may run its tasks in the caller's own process.
+            set_own_data(self.data)
         registry.hooks()  # Installed plugins register their envs first, so that the caller's replace them.
         try:
             named, registration, wrappers, cargo = pickle.loads(self.objects)

@@ -65,7 +65,7 @@ def kill_with_children(process: Any) -> None:
 def _psutil_folder() -> str:
     import psutil
 
-    return os.path.dirname(psutil.__path__[0])  # noqa: PTH120 - pathlib is slow to import.
+    return os.path.dirname(str(psutil.__path__[0]))  # noqa: PTH120 - pathlib is slow to import.
 
 
 def _forget() -> None:

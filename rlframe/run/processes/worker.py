@@ -100,7 +100,7 @@ def hire(count: int) -> list[Worker]:
 def dismiss(workers: Sequence[Worker]) -> None:
     """For workers that have been told to finish. Those that have not done so within their grace are killed."""
     unfinished = list(workers)
-    deadline = threading.Timer(GRACE_SECONDS, lambda: [worker.kill() for worker in tuple(unfinished)])
+    deadline = threading.Timer(GRACE_SECONDS, _kill_all, [unfinished])
     deadline.start()
     try:
         for worker in workers:
@@ -110,8 +110,7 @@ def dismiss(workers: Sequence[Worker]) -> None:
                 unfinished.remove(worker)
     finally:
         deadline.cancel()
-        for worker in unfinished:
-            worker.kill()
+        _kill_all(unfinished)
         _idle.extend(worker for worker in workers if worker not in unfinished)
         _end_all(unfinished + ([] if _reusers else list(_taken_from_idle())))
 
@@ -120,6 +119,11 @@ def _taken_from_idle() -> Iterator[Worker]:
     with suppress(IndexError):
         while True:
             yield _idle.pop()
+
+
+def _kill_all(workers: list[Worker]) -> None:
+    for worker in workers.copy():
+        worker.kill()
 
 
 def _end_all(workers: Sequence[Worker]) -> None:
