@@ -20,7 +20,7 @@ from rlframe.errors import InputError, RunError
 from rlframe.interfaces.launcher import Launcher, Submit, Task, WorkerLost
 from rlframe.run.config import RunConfig
 from rlframe.run.factory import EnvFactory, MakeEnv
-from rlframe.run.identity import code_identity
+from rlframe.run.identity import code_identity, data_identity
 from rlframe.run.lookup import env_spec
 from rlframe.run.processes import Code
 from rlframe.run.signals import Signals
@@ -142,11 +142,12 @@ def _settings(axes: list[Axis], seeds: int | None, given: dict[str, Any]) -> tup
 def _planned(point: Point, env: MakeEnv | None, threshold: float | None) -> PlannedVariant:
     """The folder's name follows from all that shapes the runs, so other runs are never found there."""
     config = point.configs[0]
-    code = code_identity(config, env)
+    code, data = code_identity(config, env), data_identity(config, env)
+    unique = uuid.uuid4().hex
     solved = env_spec(config.env.id).reward_threshold if config.env.id else None
     return PlannedVariant(
         overrides=point.overrides,
-        folder=f"{_slug(label(point.overrides))}-{digest([point.digest, code or uuid.uuid4().hex])}",
+        folder=f"{_slug(label(point.overrides))}-{digest([point.digest, code or unique, data or unique])}",
         settings=point.digest,
         code=code,
         seeds=[one.seed for one in point.configs],
