@@ -5,12 +5,19 @@ from importlib import import_module
 import pytest
 
 import rlframe.testing
+from rlframe.testing import updates
 from sandbox import own_registry
+
+
+@pytest.fixture(autouse=True)
+def with_few_audited_updates(monkeypatch):
+    """To audit an update takes some twenty times as long as to replay it. test_diagnoses.py runs the full length."""
+    monkeypatch.setattr(updates, "UPDATES", 16)
 
 
 @pytest.mark.parametrize("check", rlframe.testing.checks(distribution="rlframe"), ids=str)
 def test_conforms(check):
-    check()
+    assert check.judge() == ("passed", "")
 
 
 @pytest.mark.parametrize("style", ["off_policy", "tabular"])

@@ -5,7 +5,7 @@ import sys
 import textwrap
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import groupby
 from typing import Annotated, Any
 
@@ -33,7 +33,7 @@ def check(
     rlframe check agent ppo estimator=td
     rlframe check --plugin my_file.py     (the plugins in that file)
     """
-    with command(plugin):
+    with command(plugin), ExitStack() as stack:
         from rlframe import testing
         from rlframe.wiring import registry
         from rlframe.wiring.config import load_config
@@ -57,7 +57,7 @@ def check(
         for (kind, name), group in groupby(listed, lambda one: (one.kind, one.plugin)):
             _say(f"{kind} {name} ")
             members = list(group)
-            outcomes = testing.outcomes(members)
+            outcomes = stack.enter_context(closing(testing.outcomes(members)))
             for member in members:
                 _say(f"\n  {member.name}: " if verbose else "")
                 with _watching(f"the check {member.name} of {kind} {name}"):
@@ -65,6 +65,7 @@ def check(
                 mark = {"passed": ".", "failed": "F", "skipped": "s"}[outcome.status]
                 _say(f"{outcome.status} in {outcome.seconds:.2f} s" if verbose else mark)
                 results.append(outcome)
+            stack.close()
             print(file=sys.stderr)
     counts = {status: sum(one.status == status for one in results) for status in ("passed", "failed", "skipped")}
     rows: list[dict[str, Any]] = [
@@ -76,9 +77,14 @@ def check(
         for row in rows
         if row["status"] == "failed"
     ]
+    notes = [
+        f"NOTE {row['kind']} {row['name']}: {row['check']}\n{textwrap.indent(row['message'], '  ')}\n"
+        for row in rows
+        if row["status"] != "failed" and row["message"] and not row["message"].startswith("needs ")
+    ]
     summary = ", ".join(f"{count} {status}" for status, count in counts.items() if count) or "nothing to check"
     seconds = sum(one.seconds for one in results)
-    text = "\n".join([*failures, f"{summary} in {seconds:.1f} s"])
+    text = "\n".join([*notes, *failures, f"{summary} in {seconds:.1f} s"])
     show({"ok": not failures, **counts, "seconds": seconds, "checks": rows}, text, as_json=json)
     raise typer.Exit(1 if failures else 0)
 

@@ -1,7 +1,7 @@
 """The estimator of advantages and value targets."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -22,6 +22,16 @@ class Estimator(Component):
     """Whether a rollout must hold whole episodes. Agents supply those or refuse it."""
     discounts_from_start: ClassVar[bool] = False
     """Whether its advantages already count time from the episode's start, so that γ^t must not weight them again."""
+    equals: ClassVar[dict[str, dict[str, Any]]] = {}
+    """For ``rlframe check``: each estimator that it equals, at that one's defaults, and under which of its own options.
+
+    GAE has ``{"td": {"lam": 0}, "monte_carlo": {"lam": 1}}``. A subclass with its own ``estimate`` declares anew.
+    """
+    unbiased_for: ClassVar[Literal["advantage", "policy_gradient"] | None] = None
+    """For ``rlframe check``: what its mean is, given an exact critic. It is inherited as ``equals`` is.
+
+    "advantage" is Q(s,a) − V(s). "policy_gradient" may be off by a baseline that depends on the state alone.
+    """
 
     @abstractmethod
     def estimate(self, rollout: Rollout, gamma: float) -> tuple[Array, Array]:

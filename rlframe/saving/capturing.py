@@ -27,7 +27,9 @@ from rlframe.saving.form import (
     is_record,
     is_space,
     is_torch,
+    layer_attributes,
     own_attributes,
+    registered,
     subspaces,
 )
 
@@ -197,16 +199,16 @@ def _module(module: Any, where: str) -> dict[str, Any]:
         gradients = {name: p.grad for name, p in module.named_parameters() if p.grad is not None}
         saved[GRADIENTS] = capture(gradients, f"the gradient of {where}")
     with _inside(module, *module.modules(), *module.parameters()):
-        saved[LAYERS] = {name: _layer(layer, f"{where}.{name}".rstrip(".")) for name, layer in module.named_modules()}
+        saved[LAYERS] = {name: _layer(layer, name, saved, where) for name, layer in module.named_modules()}
     return saved
 
 
-def _layer(layer: Any, where: str) -> dict[str, Any]:
-    attributes = own_attributes(layer, _module_bookkeeping())
-    transient = getattr(layer, "transient", ())
-    attributes |= {name: layer._buffers[name] for name in sorted(layer._non_persistent_buffers_set - {*transient})}
-    frozen = [name for name, weights in layer.named_parameters(recurse=False) if not weights.requires_grad]
-    return _undeclared(layer, attributes, where) | {"(frozen)": frozen}
+def _layer(layer: Any, name: str, weights: Mapping[str, Any], where: str) -> dict[str, Any]:
+    prefix, transient = f"{name}." if name else "", getattr(layer, "transient", ())
+    held = layer_attributes(layer) | {key: x for key, x in registered(layer).items() if prefix + key not in weights}
+    attributes = {key: value for key, value in held.items() if key not in transient}
+    frozen = [key for key, parameter in layer.named_parameters(recurse=False) if not parameter.requires_grad]
+    return _undeclared(layer, attributes, f"{where}.{name}".rstrip(".")) | {"(frozen)": frozen}
 
 
 def _undeclared(owner: Any, attributes: dict[str, Any], where: str) -> dict[str, Any]:
@@ -228,11 +230,6 @@ def _undeclared(owner: Any, attributes: dict[str, Any], where: str) -> dict[str,
         if not _is_kept(item):
             saved[name] = item
     return saved
-
-
-@cache
-def _module_bookkeeping() -> frozenset[str]:
-    return frozenset(vars(sys.modules["torch"].nn.Module())) - {"training"}
 
 
 @cache

@@ -120,6 +120,23 @@ def own_attributes(owner: object, left_out: Iterable[str] = ()) -> dict[str, Any
     return {name: value for name, value in attributes_of(owner).items() if name not in skipped}
 
 
+def registered(layer: Any) -> dict[str, Any]:
+    """A torch layer's own parameters, buffers and children, with those that are None."""
+    names = set(dir(layer)) - set(dir(type(layer))) - vars(layer).keys()
+    found = {name: getattr(layer, name, None) for name in sorted(names)}
+    return found | dict(layer.named_children()) | dict(layer.named_parameters(recurse=False))  # dir omits numbers.
+
+
+def layer_attributes(layer: Any) -> dict[str, Any]:
+    """Its mode and what its author set, without torch's own tables."""
+    return {name: value for name, value in vars(layer).items() if name not in _module_bookkeeping()}
+
+
+@cache
+def _module_bookkeeping() -> frozenset[str]:
+    return frozenset(vars(sys.modules["torch"].nn.Module())) - {"training"}
+
+
 def device_of(owner: Any) -> Any:
     """Where its tensors belong, or None if it does not say."""
     if is_torch(owner, "nn.Module"):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlframe.saving.form import CLASS, FOR_POLICY, GRADIENTS, LAYERS, TYPE, Unsavable, is_torch
+from rlframe.saving.form import CLASS, FOR_POLICY, GRADIENTS, LAYERS, TYPE, Unsavable, is_torch, registered
 
 if TYPE_CHECKING:
     from rlframe.saving.restoring import Restoring
@@ -77,9 +77,9 @@ def load_module(module: Any, saved: dict[str, Any], restoring: Restoring, where:
     for name in parameters.keys() & weights.keys():
         restoring.reserve(parameters[name], weights[name])
     for name, layer in layers.items():
-        for key, buffer in layer._buffers.items():  # One may have begun as None, or have grown.
-            if (path := f"{name}.{key}".lstrip(".")) in weights:
-                layer._buffers[key] = restoring.value(buffer, _as_tensor(weights[path]), f"{where}.{path}")
+        for key, buffer in registered(layer).items():  # A buffer may have begun as None, or have grown.
+            if (path := f"{name}.{key}".lstrip(".")) in weights and not is_torch(buffer, "nn.Parameter"):
+                setattr(layer, key, restoring.value(buffer, _as_tensor(weights[path]), f"{where}.{path}"))
     for name, attributes in saved.get(LAYERS, {}).items():
         path = f"{where}.{name}".rstrip(".")
         if name not in layers:
@@ -111,11 +111,16 @@ def _as_tensor(saved: Any) -> Any:
 def _load_layer(layer: Any, saved: dict[str, Any], restoring: Restoring, where: str, *, only_if_fits: bool) -> None:
     for name, parameter in layer.named_parameters(recurse=False):
         parameter.requires_grad_(name not in saved["(frozen)"])
+    buffers = registered(layer)
     for name, item in saved.items():
-        # Not setattr: a buffer must stay non-persistent, and a layer's own __setattr__ has already had its say.
-        held = layer._buffers if name in layer._buffers else vars(layer)
-        if name != "(frozen)" and not (only_if_fits and not _fits(held.get(name), item)):
-            held[name] = restoring.value(held.get(name), item, f"{where}.{name}")
+        current = buffers.get(name, vars(layer).get(name))
+        if name == "(frozen)" or (only_if_fits and not _fits(current, item)):
+            continue
+        value = restoring.value(current, item, f"{where}.{name}")
+        if name not in buffers:
+            vars(layer)[name] = value
+        elif value is not current:
+            setattr(layer, name, value)
 
 
 def _fits(current: Any, saved: Any) -> bool:

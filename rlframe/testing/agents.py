@@ -9,14 +9,13 @@ from gymnasium import spaces
 
 from rlframe.errors import InputError
 from rlframe.interfaces.agent import ActionKind, Agent, AgentSpec, Metrics
-from rlframe.interfaces.deep_spec import DeepSpec
 from rlframe.interfaces.records import Array, Transition
 from rlframe.run.envs import NotFinite
 from rlframe.run.loop import Training
 from rlframe.spaces.description import Space
-from rlframe.testing import learning, repeatability
+from rlframe.testing import learning, repeatability, updates
 from rlframe.testing.trial import Watcher, trained
-from rlframe.testing.verdict import Case, CheckFailed, changed, require, where_possible
+from rlframe.testing.verdict import Case, CheckFailed, require, where_possible
 from rlframe.testing.walk import PLACES, STEPS, Walk, plain_spaces
 
 ODD_ACTIONS: dict[ActionKind, Space] = {
@@ -35,28 +34,6 @@ ODD_OBSERVATIONS: dict[str, list[Space]] = {
 _MASK = "act ignores `mask` on some path"
 
 
-def quickened(spec: AgentSpec, options: dict[str, Any]) -> AgentSpec:
-    """Small networks and frequent updates, then the spec's own ``quick``, then the options that were asked for."""
-    if isinstance(spec, DeepSpec):
-        spec = where_possible(spec, lr=5e-3)
-        spec = where_possible(
-            spec,
-            lr={"start": 1e-2, "end": 1e-3},
-            value_lr=1e-2,
-            network={"name": "mlp", "hidden": [32]},
-            rollout_steps=16,
-            batch_size=64,
-            warmup_steps=128,
-            train_every=8,
-            gradient_steps=1,
-            tau=0.1,
-            target_every=None,
-            buffer={"capacity": 20_000},
-        )
-        spec = where_possible(spec, epochs=min(getattr(spec, "epochs", 1), 4))
-    return changed(changed(spec, spec.quick), options)
-
-
 def cases(spec: AgentSpec) -> Iterator[Case]:
     observations, actions = plain_spaces(spec)
     yield Case("runs", partial(acts, observations=observations, actions=actions))
@@ -69,6 +46,7 @@ def cases(spec: AgentSpec) -> Iterator[Case]:
     if "rollout_steps" in type(spec).model_fields:
         yield Case("odd_batch", odd_batch, "runs")
     yield from repeatability.cases(spec)
+    yield from updates.cases(spec)
     yield from learning.cases(spec)
 
 

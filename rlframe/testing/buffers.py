@@ -1,5 +1,6 @@
 """Checks of a buffer: all that comes out is traced back to what went in."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,10 +10,11 @@ import numpy as np
 
 from rlframe.interfaces.buffer import Buffer, BufferSpec, ReplayBuffer, ReplayBufferSpec
 from rlframe.interfaces.records import Array, Sample
-from rlframe.interfaces.state import capture
+from rlframe.interfaces.state import capture, restore
 from rlframe.run import store
-from rlframe.testing.history import ENVS, GAMMA, History
-from rlframe.testing.verdict import Case, attributes, differences, require, snapshot, where_possible
+from rlframe.testing.history import ENVS, FORMS, GAMMA, History
+from rlframe.testing.holdings import snapshot
+from rlframe.testing.verdict import Case, accepted, attributes, differences, require, where_possible
 
 CAPACITY = 23
 """Neither a power of two nor a multiple of the number of envs."""
@@ -38,11 +40,17 @@ def cases(spec: BufferSpec) -> list[Case]:
 
 
 def _build(spec: BufferSpec, history: History, **options: Any) -> Any:
-    return where_possible(spec, **{"capacity": 1000} | options).build(history.context())
+    return where_possible(spec, **{"capacity": 1000} | options).build(history.form.context(history.seed))
+
+
+def _history(spec: BufferSpec, seed: int, *, masked: bool = False) -> History:
+    """In the first spaces that the buffer takes, and with masks only if it takes those."""
+    forms = [replace(form, masked=True) for form in FORMS if masked and not form.continuous] + FORMS
+    return History(seed, next(accepted(lambda form: _build(spec, History(seed, form)), forms)))
 
 
 def order(spec: BufferSpec, seed: int, uneven: bool = False) -> None:
-    history, steps = History(seed, masked=uneven), 8
+    history, steps = _history(spec, seed, masked=uneven), 8
     buffer = _build(spec, history)
     for _ in range(3):
         first = len(history.steps)
@@ -58,7 +66,7 @@ _MISCOUNTED = "len should count transitions over all envs, and drain should empt
 
 def samples(spec: BufferSpec, seed: int, n_step: int = 1) -> None:
     for uneven in False, True:
-        history = History(seed, masked=uneven)
+        history = _history(spec, seed, masked=uneven)
         buffer = _build(spec, history, n_step=n_step)
         for step in range(30):
             history.feed(buffer, uneven=uneven)
@@ -70,7 +78,7 @@ def samples(spec: BufferSpec, seed: int, n_step: int = 1) -> None:
 
 def wrap_around(spec: BufferSpec, seed: int) -> None:
     for n_step in (1, 3) if "n_step" in type(spec).model_fields else (1,):
-        history = History(seed)
+        history = _history(spec, seed)
         buffer = _build(spec, history, capacity=CAPACITY, n_step=n_step)
         for step in range(50):
             history.feed(buffer, uneven=step > 25)
@@ -95,17 +103,17 @@ def state(spec: BufferSpec, seed: int) -> None:
         return [*seen, buffer.drain(8).arrays()] if hasattr(buffer, "drain") else seen
 
     for steps in 0, 5, 20:
-        histories = History(seed), History(seed)
+        histories = _history(spec, seed), _history(spec, seed)
         kept, saved = (_build(spec, history, capacity=CAPACITY, n_step=3) for history in histories)
         for history, buffer in zip(histories, (kept, saved), strict=True):
             for _ in range(steps):
                 history.feed(buffer)
             if steps and isinstance(buffer, ReplayBuffer):
                 buffer.prioritize(buffer.sample(4, GAMMA).slot, np.arange(1.0, 5.0))
-        restored = _build(spec, History(seed + 1), capacity=CAPACITY, n_step=3)
+        restored = _build(spec, _history(spec, seed + 1), capacity=CAPACITY, n_step=3)
         with TemporaryDirectory() as folder:
             store.save(Path(folder, "state"), "buffer", capture(saved, "buffer"))
-            restored.load_state_dict(store.load(Path(folder, "state"), "buffer"))
+            restore(restored, store.load(Path(folder, "state"), "buffer"))
             apart = attributes(differences(snapshot(saved), snapshot(restored)))
             for history, buffer in zip(histories, (kept, restored), strict=True):
                 for _ in range(5):  # Enough for a whole n-step window.
@@ -121,7 +129,7 @@ def state(spec: BufferSpec, seed: int) -> None:
 
 def _filled(spec: BufferSpec, seed: int) -> tuple[History, ReplayBuffer]:
     """Partly full, and every episode has ended, so nothing waits for its successor."""
-    history = History(seed)
+    history = _history(spec, seed)
     buffer = _build(spec, history, capacity=CAPACITY, n_step=1)
     for step in range(6):
         history.feed(buffer, ends=step == 5)

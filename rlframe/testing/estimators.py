@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
+from typing import Any
 
 import numpy as np
 
 from rlframe.interfaces.estimator import Estimator
 from rlframe.interfaces.records import Array, Rollout
-from rlframe.testing.verdict import Case, differences, require
+from rlframe.testing.verdict import Case, changed, differences, require
+from rlframe.wiring.component import build
 
 GAMMA = 0.9
 STEPS, ENVS, BOUNDARY = 12, 3, 5
@@ -24,6 +27,7 @@ def cases(estimator: Estimator) -> Iterator[Case]:
     yield Case("termination_ignores_next_value", termination_ignores_next_value, "shapes")
     yield Case("advantage_follows_reward", advantage_follows_reward, "envs_apart")
     yield Case("discount", discount, "stops_at_termination")
+    yield Case("discounts_its_trace", discounts_its_trace, "discount", "envs_apart", "inputs_unmodified")
     yield Case("on_policy_ratio", on_policy_ratio, "inputs_unmodified")
     if estimator.needs_critic or not estimator.needs_episodes:
         yield Case("truncation_bootstraps", truncation_bootstraps, "shapes")
@@ -31,6 +35,16 @@ def cases(estimator: Estimator) -> Iterator[Case]:
         yield Case("short_windows", short_windows, "truncation_bootstraps", "stops_at_truncation", "discount")
     if not estimator.needs_critic:
         yield Case("works_without_critic", works_without_critic, "termination_ignores_next_value")
+    for other, options in (_declared(estimator, "equals") or {}).items():
+        yield Case(f"equals_{other}", partial(equals, other=other, options=options), "discounts_its_trace")
+    if _declared(estimator, "unbiased_for"):
+        yield Case("unbiased", unbiased, "discounts_its_trace")
+
+
+def _declared(estimator: Estimator, name: str) -> Any:
+    """What a base class declares is about its own ``estimate``, so it does not hold for another."""
+    owner = next(cls for cls in type(estimator).__mro__ if name in vars(cls) or "estimate" in vars(cls))
+    return getattr(estimator, name) if name in vars(owner) else None
 
 
 def _rollout(seed: int, end: str = "terminated", shape: tuple[int, int] = (STEPS, ENVS)) -> Rollout:
@@ -47,9 +61,9 @@ def _copy(rollout: Rollout) -> Rollout:
     return replace(rollout, **{name: array.copy() for name, array in vars(rollout).items() if array is not None})
 
 
-def _estimates(estimator: Estimator, rollout: Rollout) -> Array:
+def _estimates(estimator: Estimator, rollout: Rollout, gamma: float = GAMMA) -> Array:
     """The advantage and the target, [2,T,N]."""
-    return np.array(estimator.estimate(_copy(rollout), GAMMA))
+    return np.array(estimator.estimate(_copy(rollout), gamma))
 
 
 def _moved(estimator: Estimator, rollout: Rollout, where: Array, *fields: str) -> Array:
@@ -170,6 +184,18 @@ def discount(estimator: Estimator, seed: int) -> None:
     )
 
 
+def discounts_its_trace(estimator: Estimator, seed: int) -> None:
+    """With an exact critic every TD error is 0, and hides a wrong trace. With almost no γ, no later step may count."""
+    rollout = _rollout(seed)
+    later = replace(rollout, reward=rollout.reward + (np.arange(STEPS) > 1)[:, None])
+    change = np.abs(_estimates(estimator, later, 1e-6) - _estimates(estimator, rollout, 1e-6))[:, :2].max()
+    require(
+        change < 1e-4,
+        f"at gamma=1e-6, later rewards that are higher by 1 change an estimate by {change:.3g}",
+        "gamma is left out of the trace, which decays by gamma * lam at each step",
+    )
+
+
 def short_windows(estimator: Estimator, seed: int) -> None:
     _exact(
         estimator,
@@ -194,4 +220,59 @@ def works_without_critic(estimator: Estimator, seed: int) -> None:
         not _moved(estimator, _rollout(seed), np.ones((STEPS, ENVS), bool), "value", "next_value")[1].any(),
         "it declares needs_critic = False, but the targets of whole episodes depend on the values",
         "it bootstraps within an episode, so it does need a critic",
+    )
+
+
+def equals(estimator: Estimator, seed: int, other: str, options: dict[str, Any]) -> None:
+    own, reference = changed(estimator, options), build("estimator", other)
+    rollouts = [_rollout(seed), _rollout(seed, "truncated")]
+    if not (own.needs_episodes or reference.needs_episodes):
+        rollouts.append(replace(rollouts[1], terminated=np.zeros((STEPS, ENVS), bool)))
+    for rollout, gamma in product(rollouts, (GAMMA, 0.5, 1.0)):
+        found, right = _estimates(own, rollout, gamma), _estimates(reference, rollout, gamma)
+        worst = np.unravel_index(np.abs(found - right).argmax(), found.shape)
+        settings = "".join(f"{name}={value}, " for name, value in options.items())
+        require(
+            np.allclose(found, right, atol=1e-5),
+            f"at {settings}gamma={gamma} its {('advantage', 'target')[worst[0]]} in row {worst[1]} is "
+            f"{found[worst]:.5g}, but that of {other} is {right[worst]:.5g}",
+            "a factor or a term of the formula is wrong, or `equals` claims too much",
+        )
+
+
+def unbiased(estimator: Estimator, seed: int) -> None:
+    """The exact mean over all episodes of a random problem of three steps, with two states and actions in each."""
+    rng, length = np.random.default_rng(seed), 3
+    policy, moves = rng.dirichlet((4, 4), (length, 2)), rng.dirichlet((4, 4), (length, 2, 2))
+    rewards = rng.uniform(-1, 1, (length, 2, 2, 2))
+    q, v = np.zeros((length, 2, 2)), np.zeros((length + 1, 2))
+    for t in reversed(range(length)):
+        q[t] = (moves[t] * (rewards[t] + GAMMA * v[t + 1])).sum(-1)
+        v[t] = (policy[t] * q[t]).sum(-1)
+
+    episodes = np.array(list(product(range(2), repeat=2 * length + 1))).T  # Each column is s, a, s, a, …, s.
+    time, state, action, after = np.arange(length)[:, None], episodes[:-1:2], episodes[1::2], episodes[2::2]
+    chance = (policy[time, state, action] * moves[time, state, action, after]).prod(0)
+    last = np.broadcast_to(time == length - 1, state.shape)
+    rollout = Rollout(
+        reward=rewards[time, state, action, after],
+        value=v[time, state],
+        next_value=v[time + 1, after],
+        terminated=last,
+        truncated=np.zeros_like(last),
+    )
+    total, weight = np.zeros_like(q), np.zeros_like(q)
+    np.add.at(total, (time, state, action), chance * _estimates(estimator, rollout)[0])
+    np.add.at(weight, (time, state, action), np.broadcast_to(chance, state.shape))
+    mean, right = total / weight, q - v[:-1, :, None]
+    if estimator.unbiased_for == "policy_gradient":
+        mean -= (policy * mean).sum(-1, keepdims=True)
+    if estimator.discounts_from_start:
+        right *= GAMMA ** time[:, :, None]
+    worst = np.unravel_index(np.abs(mean - right).argmax(), mean.shape)
+    require(
+        np.allclose(mean, right, atol=1e-5),
+        f"with an exact critic, the mean advantage of an action at step {worst[0]} is {mean[worst]:.5g}, "
+        f"but the true one is {right[worst]:.5g}",
+        "the estimate is scaled, clipped or lacks its baseline, or `unbiased_for` claims too much",
     )

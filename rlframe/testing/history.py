@@ -1,6 +1,7 @@
 """Feeds a buffer transitions that can be told apart, and verifies what it gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -12,6 +13,7 @@ from rlframe.spaces import Actions, Observations
 from rlframe.testing.verdict import require
 
 ENVS, ACTIONS, GAMMA = 3, 4, 0.5
+VECTOR, IMAGE = spaces.Box(-np.inf, np.inf, (2,)), (1, 8, 8)
 
 
 @dataclass
@@ -33,23 +35,53 @@ def _mask(numbers: Array) -> Array:
     return np.asarray(np.arange(ACTIONS) != (numbers[..., None] + 1) % ACTIONS)
 
 
+@dataclass(frozen=True)
+class Form:
+    """The spaces in which a buffer is shown the steps. A history itself has vectors and discrete actions."""
+
+    images: bool = False
+    continuous: bool = False
+    masked: bool = False
+
+    def context(self, seed: int) -> Context:
+        return Context(
+            observations=Observations(spaces.Box(0, 255, IMAGE, np.uint8) if self.images else VECTOR),
+            actions=Actions(spaces.Box(-1, 1, (1,)) if self.continuous else spaces.Discrete(ACTIONS)),
+            num_envs=ENVS,
+            steps=1000,
+            seed=np.random.SeedSequence(seed),
+            masked=self.masked,
+        )
+
+    def shown(self, obs: Array) -> Array:
+        """An image has the two bytes of the number in turn."""
+        if not self.images:
+            return obs
+        digits = np.stack(np.divmod(obs[:, 0], 256), axis=-1).astype(np.uint8)
+        return np.tile(digits, np.prod(IMAGE) // 2).reshape(-1, *IMAGE)
+
+    def read(self, obs: Array) -> Array:
+        if not self.images or obs.shape[-3:] != IMAGE:
+            return obs
+        return _obs(256.0 * obs[..., 0, 0, 0] + obs[..., -1, -1, -1])
+
+    def shown_action(self, action: Array) -> Array:
+        return (action[:, None] / ACTIONS).astype(np.float32) if self.continuous else action
+
+    def read_action(self, action: Array) -> Array:
+        return action[..., 0] * ACTIONS if self.continuous and action.shape[-1] == 1 else action
+
+
+FORMS = [Form(images, continuous) for images in (False, True) for continuous in (False, True)]
+
+
 class History:
-    def __init__(self, seed: int, *, masked: bool = False) -> None:
-        self.seed, self.masked, self.rng = seed, masked, np.random.default_rng(seed)
+    def __init__(self, seed: int, form: Form) -> None:
+        self.seed, self.form, self.masked, self.rng = seed, form, form.masked, np.random.default_rng(seed)
         self.steps: list[Step] = []
         self.running: list[Step | None] = [None] * ENVS
         self.index: dict[float, int] = {}
         """From the number of an observation to the step that began with it."""
-
-    def context(self) -> Context:
-        return Context(
-            observations=Observations(spaces.Box(-np.inf, np.inf, (2,))),
-            actions=Actions(spaces.Discrete(ACTIONS)),
-            num_envs=ENVS,
-            steps=1000,
-            seed=np.random.SeedSequence(self.seed),
-            masked=self.masked,
-        )
 
     def feed(self, buffer: Buffer, *, uneven: bool = False, ends: bool = False) -> None:
         """One step. With ``uneven`` an env may sit it out, or lose its episode as in a resume."""
@@ -64,7 +96,8 @@ class History:
         flags = np.array([step.terminated for step in steps]), np.array([step.truncated for step in steps])
         masks = (_mask(before), _mask(after)) if self.masked else (None, None)
         rewards = np.array([step.reward for step in steps])
-        buffer.add(Transition(_obs(before), before % ACTIONS, rewards, _obs(after), *flags, envs, *masks))
+        obs, next_obs = self.form.shown(_obs(before)), self.form.shown(_obs(after))
+        buffer.add(Transition(obs, self.form.shown_action(before % ACTIONS), rewards, next_obs, *flags, envs, *masks))
 
     def _step(self, env: int, ends: bool) -> Step:
         last, fresh = self.running[env], 2 * len(self.steps) + 1
@@ -78,7 +111,8 @@ class History:
         return step
 
     def identify(self, obs: Array) -> Array:
-        """The position in ``steps`` of each row of ``obs`` [B,2]."""
+        """The position in ``steps`` of each row of ``obs``."""
+        obs = self.form.read(obs)
         found = np.array([self.index.get(number, -1) for number in obs[:, 0].tolist()])
         require(
             (found >= 0).all() and np.array_equal(obs[:, 0], -obs[:, 1]),
@@ -89,6 +123,7 @@ class History:
 
     def verify_sample(self, sample: Sample, size: int, n_step: int, *, wrapped: bool = False) -> Array:
         """Returns which steps were drawn."""
+        sample = sample._replace(**self._read(sample))
         shapes = {name: np.shape(array) for name, array in sample._asdict().items() if array is not None}
         wanted = dict.fromkeys(("action", "reward", "discount", "weight", "slot"), (size,))
         wanted_all = wanted | dict.fromkeys(("obs", "next_obs"), (size, 2))
@@ -103,6 +138,10 @@ class History:
             self._verify_window(window, sample, row, n_step, wrapped)
         self._verify_columns(sample.obs, sample.next_obs, sample.action, sample.mask, sample.next_mask)
         return drawn
+
+    def _read(self, steps: Sample | Transition) -> dict[str, Any]:
+        obs, next_obs = self.form.read(steps.obs), self.form.read(steps.next_obs)
+        return {"obs": obs, "next_obs": next_obs, "action": self.form.read_action(steps.action)}
 
     def _verify_window(self, window: list[Step], sample: Sample, row: int, n_step: int, wrapped: bool) -> None:
         last, count, discount = window[-1], len(window), float(sample.discount[row])
@@ -137,6 +176,7 @@ class History:
 
     def verify_rollout(self, rollout: Transition, shape: tuple[int, int], first: int) -> None:
         """``first`` is the position of the first step since the last drain."""
+        rollout = replace(rollout, **self._read(rollout))
         found = {name: array.shape[:2] for name, array in rollout.arrays().items()}
         require(set(found.values()) == {shape}, f"drain gave the shapes {found}", f"each should begin with {shape}")
         drawn = self.identify(rollout.obs.reshape(-1, 2))

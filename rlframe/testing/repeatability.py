@@ -1,4 +1,4 @@
-"""Checks that two ways to the same agent agree: twice, resumed, evaluated, saved, or run eagerly."""
+"""Checks that two ways to the same agent agree: twice, resumed, evaluated or saved."""
 
 import random
 import shutil
@@ -18,9 +18,11 @@ from rlframe.interfaces.state import State, capture
 from rlframe.run.api import resume
 from rlframe.run.loop import Training
 from rlframe.run.policy import load_policy
+from rlframe.spaces.description import Space
+from rlframe.testing.holdings import OUTSIDE, snapshot
 from rlframe.testing.trial import Watcher, look_at_end, trained
-from rlframe.testing.verdict import Case, attributes, differences, leaves, require, snapshot
-from rlframe.testing.walk import PLACES, STEPS, Walk, observation, plain_spaces
+from rlframe.testing.verdict import Case, attributes, differences, leaves, require
+from rlframe.testing.walk import PLACES, STEPS, Log, Walk, observation, plain_spaces, walk
 
 PAUSE = 172
 """The step of the checkpoint: after the first updates, and in the middle of a rollout."""
@@ -34,15 +36,9 @@ def cases(spec: AgentSpec) -> Iterator[Case]:
     yield Case("determinism", determinism, "runs")
     yield Case("resume", resumes, "determinism")
     yield Case("evaluation", evaluation, "determinism")
-    if isinstance(spec, DeepSpec):
-        yield Case("fast_equals_eager", fast_equals_eager, "determinism")
 
 
-def _walk(spec: AgentSpec, log: list[tuple[Any, bool]] | None = None) -> partial[Walk]:
-    return partial(Walk, *plain_spaces(spec), False, [] if log is None else log)
-
-
-def _state(training: Training) -> State:
+def state_of(training: Training) -> State:
     state: State = deepcopy(capture(training.agent, "agent"))
     return state
 
@@ -62,9 +58,9 @@ def _global_generators() -> State:
 
 def determinism(spec: AgentSpec, seed: int) -> None:
     logs: tuple[list[Any], list[Any]] = [], []
-    first = look_at_end(spec, _walk(spec, logs[0]), seed, STEPS, _state)
+    first = look_at_end(spec, walk(spec, log=logs[0]), seed, STEPS, state_of)
     before = _global_generators()
-    second = look_at_end(spec, _walk(spec, logs[1]), seed, STEPS, _state)
+    second = look_at_end(spec, walk(spec, log=logs[1]), seed, STEPS, state_of)
     cause = "take every generator from context.generator(); action_space.sample() and default_rng() are unseeded"
     used = attributes(differences(before, _global_generators()))
     require(not used, f"a run used or reseeded the global generator of {used}", cause)
@@ -74,8 +70,8 @@ def determinism(spec: AgentSpec, seed: int) -> None:
     require(not apart, f"two runs with one seed end with different {apart}", cause)
 
 
-def resumes(spec: AgentSpec, seed: int) -> None:
-    log: list[tuple[Any, bool]] = []
+def resumes(spec: AgentSpec, seed: int, observations: Space | None = None) -> None:
+    log: Log = []
     paused, restored, ends = [], [], []
 
     def pause(training: Training) -> None:
@@ -83,28 +79,41 @@ def resumes(spec: AgentSpec, seed: int) -> None:
         paused.append(snapshot(training.agent))
         log.clear()
 
-    def end(training: Training) -> None:
-        ends.append({"actions": log.copy(), **_state(training)})
+    def go_on(training: Training) -> None:
+        restored.append(snapshot(training.agent))
         log.clear()
 
-    env, watcher = _walk(spec, log), Watcher(checkpoint=pause, end=end)
+    def end(training: Training) -> None:
+        ends.append({"actions": log.copy(), **state_of(training)})
+
+    env, watcher = walk(spec, observations, log), Watcher(checkpoint=pause, end=end)
     with trained(spec, env, seed, 2 * PAUSE - 8, watcher, checkpoint_every=PAUSE) as run:
-        watcher = Watcher(start=lambda training: restored.append(snapshot(training.agent)), end=end)
+        watcher = Watcher(start=go_on, end=end)
         resume(run.with_name("paused"), env=env, hooks=[watcher], progress=False)
     if spec.reproducible:
-        lost, apart = attributes(differences(paused[0], restored[0])), attributes(differences(*ends))
+        lost, apart = differences(paused[0], restored[0]), attributes(differences(*ends))
         require(
             not apart,
             f"a run that is resumed at step {PAUSE} ends with other {apart} than an unbroken one",
-            f"the checkpoint does not restore {lost}; look at `transient`, state_dict and load_state_dict"
-            if lost
-            else "state lives outside the agent's attributes, in a closure, a class or a module",
+            _why_lost(lost),
         )
 
 
+def _why_lost(paths: list[str]) -> str:
+    if not paths:
+        return "all its attributes are restored, so state lives elsewhere: in a global variable, a cache or a file"
+    outside = [path for path in paths if OUTSIDE in path]
+    if inside := [path for path in paths if path not in outside]:
+        return (
+            f"the checkpoint does not restore {attributes(inside)}; look at `transient`, state_dict and load_state_dict"
+        )
+    names = ", ".join(dict.fromkeys(path.partition(OUTSIDE)[2].partition(".")[0] for path in outside))
+    return f"no checkpoint holds {names}; make it an attribute of the agent or of a module"
+
+
 def evaluation(spec: AgentSpec, seed: int) -> None:
-    alone = look_at_end(spec, _walk(spec), seed, STEPS, _state)
-    evaluated = look_at_end(spec, _walk(spec), seed, STEPS, _state, eval={"every": 100, "episodes": 2})
+    alone = look_at_end(spec, walk(spec), seed, STEPS, state_of)
+    evaluated = look_at_end(spec, walk(spec), seed, STEPS, state_of, eval={"every": 100, "episodes": 2})
     apart = attributes(differences(alone, evaluated))
     require(
         not apart,
@@ -113,11 +122,11 @@ def evaluation(spec: AgentSpec, seed: int) -> None:
     )
 
 
-def saved_policy(spec: AgentSpec, seed: int) -> None:
-    """Observations lie far from 0, so that a forgotten normaliser shows."""
-    observations, actions = plain_spaces(spec)
-    if isinstance(spec, DeepSpec) and not spec.needs_model:
-        observations = spaces.Box(1000, 1004, (2,))
+def saved_policy(spec: AgentSpec, seed: int, observations: Space | None = None) -> None:
+    """Unless they are given, observations lie far from 0, so that a forgotten normaliser shows."""
+    plain, actions = plain_spaces(spec)
+    if observations is None:
+        observations = spaces.Box(1000, 1004, (2,)) if isinstance(spec, DeepSpec) and not spec.needs_model else plain
     seen, learned = [observation(observations, place) for place in range(PLACES)], []
     live: list[list[Array]] = []
 
@@ -134,7 +143,7 @@ def saved_policy(spec: AgentSpec, seed: int) -> None:
         before = _floats(policy.agent.policy_state())
         loaded = greedy(policy.agent, policy.context.observations.encode)
         moved = attributes(differences(before, _floats(policy.agent.policy_state())))
-        unsaved = attributes(differences(_floats(learned[0]), _floats(snapshot(policy.agent))))
+        unsaved = attributes(differences(_floats(learned[0]), _floats(snapshot(policy.agent))), most=0)
     require(not moved, f"acting without exploration changes {moved}", "statistics are updated in act; use observe")
     # An agent may act at random even so, as one that breaks ties or evaluates a random policy does.
     if spec.reproducible and spec.solves == "mdp" and not differences(live[:1] * len(live), live):
@@ -143,21 +152,3 @@ def saved_policy(spec: AgentSpec, seed: int) -> None:
             "the saved policy acts differently from the agent that was trained",
             f"policy_attributes lacks something that acting needs, such as a normaliser; not saved: {unsaved}",
         )
-
-
-def fast_equals_eager(spec: AgentSpec, seed: int) -> None:
-    weights: list[Array] = []
-
-    def look(training: Training) -> None:
-        weights.append(np.concatenate([a.ravel() for a in _floats(training.agent.policy_state()).values()]))
-
-    for executor in "eager", "auto":
-        with trained(spec, _walk(spec), seed, STEPS, Watcher(start=look, end=look), executor=executor):
-            pass
-    start, eager, _, fast = weights
-    moved, apart = np.linalg.norm(eager - start), np.linalg.norm(fast - eager)
-    require(
-        apart <= 0.01 * moved,
-        f"the policy's weights move by {moved:.3g} with executor=eager, and end {apart:.3g} from there without it",
-        "the update reads a Python value that changes, which a replay cannot see; use a tensor, or `flags`",
-    )

@@ -1,6 +1,6 @@
 """Finds the checks of a plugin, and runs them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import EntryPoint
@@ -8,8 +8,10 @@ from time import perf_counter
 from typing import Any, Literal
 
 from rlframe.errors import InputError
-from rlframe.testing import agents, buffers, estimators, solvers, specs
-from rlframe.testing.verdict import Case, CheckFailed
+from rlframe.run.processes import reusing_workers
+from rlframe.testing import agents, buffers, estimators, launchers, loggers, models, networks, solvers, specs
+from rlframe.testing.trial import quickened
+from rlframe.testing.verdict import Case, CheckFailed, NotApplicable
 from rlframe.wiring import registry
 from rlframe.wiring.blame import place
 from rlframe.wiring.component import Component, build
@@ -18,6 +20,10 @@ _CASES: dict[str, Callable[[Any], Iterable[Case]]] = {
     "agent": agents.cases,
     "buffer": buffers.cases,
     "estimator": estimators.cases,
+    "launcher": launchers.cases,
+    "logger": loggers.cases,
+    "model": models.cases,
+    "network": networks.cases,
     "solver": solvers.cases,
 }
 _UNLOADABLE = "a dependency is not installed, the module has an error, or the entry point names the wrong object"
@@ -30,13 +36,19 @@ class Check:
     kind: str
     plugin: str
     name: str
-    run: Callable[[], None]
+    run: Callable[[], str | None]
     after: tuple[str, ...] = ()
     """The checks whose failure would make this one's diagnosis mislead."""
 
     def __call__(self) -> None:
+        self.judge()
+
+    def judge(self) -> tuple[Literal["passed", "skipped"], str]:
+        """The same, with a note for the author. A plugin that refuses all that the check can offer is skipped."""
         try:
-            self.run()
+            return "passed", self.run() or ""
+        except NotApplicable as reason:
+            return "skipped", str(reason)
         except CheckFailed:
             raise
         except Exception as error:
@@ -84,18 +96,22 @@ def checks(
     return listed
 
 
-def outcomes(listed: Iterable[Check]) -> Iterator[Outcome]:
+def outcomes(listed: Iterable[Check]) -> Generator[Outcome, None, None]:
     """Run checks in turn. One that builds on a failed check is skipped, so that a fault is reported once."""
+    with reusing_workers():
+        yield from _outcomes(listed)
+
+
+def _outcomes(listed: Iterable[Check]) -> Iterator[Outcome]:
     unmet: set[tuple[str, str, str]] = set()
     for check in listed:
         began = perf_counter()
-        status: Literal["passed", "failed", "skipped"] = "passed"
-        message = ""
+        status: Literal["passed", "failed", "skipped"]
         if needed := [name for name in check.after if (check.kind, check.plugin, name) in unmet]:
             status, message = "skipped", f"needs {', '.join(needed)}"
         else:
             try:
-                check()
+                status, message = check.judge()
             except CheckFailed as failure:
                 status, message = "failed", str(failure)
         if status != "passed":
@@ -105,15 +121,19 @@ def outcomes(listed: Iterable[Check]) -> Iterator[Outcome]:
 
 def _checks_of(entry: registry.Entry, options: dict[str, Any], seed: int) -> list[Check]:
     name = registry.shortest_name(entry)
-    loads = Check(entry.kind, name, "loads", partial(_load, entry.kind, name, options))
+    loads = Check(entry.kind, name, "loads", partial(_loads, entry.kind, name, options))
     try:
         spec = _load(entry.kind, name, options)
     except CheckFailed:
         return [loads]
     if entry.kind == "agent":
-        spec = agents.quickened(spec, options)
+        spec = quickened(spec, options)
     cases = [*specs.CASES, *_CASES.get(entry.kind, lambda _: ())(spec)]
     return [loads, *(Check(entry.kind, name, case.name, partial(case.run, spec, seed), case.after) for case in cases)]
+
+
+def _loads(kind: str, name: str, options: dict[str, Any]) -> None:
+    _load(kind, name, options)
 
 
 def _load(kind: str, name: str, options: dict[str, Any]) -> Any:

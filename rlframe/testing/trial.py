@@ -7,14 +7,44 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from rlframe.interfaces.agent import AgentSpec
+from rlframe.interfaces.deep_spec import DeepSpec
 from rlframe.run.api import train
 from rlframe.run.factory import MakeEnv
 from rlframe.run.loop import Training
 from rlframe.run.signals import Interrupted
+from rlframe.testing.verdict import changed, where_possible
+from rlframe.wiring.component import build
 from rlframe.wiring.hooks import hookimpl
 
 ENVS = 4
 Look = Callable[[Training], object]
+
+
+def quickened(spec: AgentSpec, options: dict[str, Any]) -> AgentSpec:
+    """Small networks and frequent updates, then the spec's own ``quick``, then the options that were asked for."""
+    if isinstance(spec, DeepSpec):
+        spec = where_possible(spec, lr=5e-3)
+        spec = where_possible(
+            spec,
+            lr={"start": 1e-2, "end": 1e-3},
+            value_lr=1e-2,
+            network={"name": "mlp", "hidden": [32]},
+            rollout_steps=16,
+            batch_size=64,
+            warmup_steps=128,
+            train_every=8,
+            gradient_steps=1,
+            tau=0.1,
+            target_every=None,
+            buffer={"capacity": 20_000},
+        )
+        spec = where_possible(spec, epochs=min(getattr(spec, "epochs", 1), 4))
+    return changed(changed(spec, spec.quick), options)
+
+
+def host(name: str, **options: Any) -> AgentSpec:
+    """A quick built-in agent, in whose slot another kind of plugin is tried."""
+    return quickened(build("agent", name), options)
 
 
 class Watcher:
@@ -42,7 +72,7 @@ def trained(
     """The folder of the finished run. Its parent is free for other files."""
     with TemporaryDirectory(prefix="rlframe-check-") as scratch:
         settings = {"agent": spec, "env": {"num_envs": num_envs}, "steps": steps, "seed": seed, "device": "cpu"}
-        quiet = {"eval": {"episodes": 0}, "log_every": steps, "out": str(Path(scratch, "run"))}
+        quiet = {"threads": 1, "eval": {"episodes": 0}, "log_every": steps, "out": str(Path(scratch, "run"))}
         try:
             yield train(settings | quiet | config, env=env, hooks=[watcher], progress=False).path
         except Interrupted:

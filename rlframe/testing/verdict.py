@@ -1,18 +1,17 @@
 """What the checks of every kind share: how one is listed, how it fails, and how states are compared."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from copy import deepcopy
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from rlframe.errors import InputError
-from rlframe.interfaces.state import State, capture
+from rlframe.interfaces.state import Unsavable
 from rlframe.wiring.merge import merge
 from rlframe.wiring.spec import Spec, validate
 
 S = TypeVar("S", bound=Spec)
+T = TypeVar("T")
 
 
 class CheckFailed(AssertionError):
@@ -26,10 +25,17 @@ class CheckFailed(AssertionError):
         return f"{self.seen}\nProbably: {self.cause}"
 
 
-class Case:
-    """``run`` takes the spec and a seed. ``after`` are the cases without which this one's diagnosis would mislead."""
+class NotApplicable(Exception):
+    """The plugin refused, with a reason, all that a check could offer it. That is no fault, and no pass."""
 
-    def __init__(self, name: str, run: Callable[[Any, int], None], *after: str) -> None:
+
+class Case:
+    """``run`` takes the spec and a seed, and may return a note for the author.
+
+    ``after`` are the cases without which this one's diagnosis would mislead.
+    """
+
+    def __init__(self, name: str, run: Callable[[Any, int], str | None], *after: str) -> None:
         self.name, self.run, self.after = name, run, after
 
 
@@ -52,13 +58,20 @@ def where_possible(spec: S, **options: Any) -> S:
     return spec
 
 
-def snapshot(owner: object) -> State:
-    """A copy of all that can be captured of an object's attributes, whether or not it saves them."""
-    found = {}
-    for name, value in vars(owner).items():
-        with suppress(TypeError):
-            found[name] = deepcopy(capture(value, name))
-    return found
+def accepted(attempt: Callable[[T], object], offers: Sequence[T]) -> Iterator[T]:
+    """Make the attempt with each offer, such as a space, and give those that the plugin does not refuse."""
+    refusals = []
+    for offer in offers:
+        try:
+            attempt(offer)
+        except Unsavable:
+            raise
+        except InputError as error:
+            refusals.append(error)
+        else:
+            yield offer
+    if len(refusals) == len(offers):
+        raise NotApplicable(f"it refuses all that the check can offer: {refusals[0]}")
 
 
 def leaves(state: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -81,6 +94,18 @@ def _same(first: Any, second: Any) -> bool:
     return np.array_equal(one, other, equal_nan=one.dtype.kind == other.dtype.kind == "f")
 
 
-def attributes(paths: list[str]) -> str:
-    """The attributes that some paths begin with, for a message."""
-    return ", ".join(dict.fromkeys(path.partition(".")[0] for path in paths))
+def attributes(paths: list[str], most: int = 6) -> str:
+    """The attributes to which some paths lead, for a message. Of many, only those that the paths begin with."""
+    steps = [[step for step in path.split(".") if not step.startswith("(")] for path in paths]
+    for depth in None, 1:
+        names = list(dict.fromkeys(".".join(_without_indices(path[:depth])) for path in steps))
+        if len(names) <= most:
+            break
+    return ", ".join(names)
+
+
+def _without_indices(steps: list[str]) -> list[str]:
+    """Nor the fields in which the saved form keeps a tensor, a tuple or a generator."""
+    while len(steps) > 1 and (steps[-1].isdecimal() or steps[-1] in ("value", "items", "state", "inc", "uinteger")):
+        steps = steps[:-1]
+    return steps

@@ -1,5 +1,6 @@
 """An env in any spaces that remembers what was done to it."""
 
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -11,6 +12,7 @@ from rlframe.interfaces.state import State
 from rlframe.spaces.description import Space
 from rlframe.testing.probes import ACTION_SPACES
 
+Log = list[tuple[Any, bool]]
 PLACES, LIMIT = 5, 7
 STEPS = 256
 """The length of a run that is not meant to learn anything: past the warm-up, and several updates."""
@@ -20,6 +22,12 @@ def plain_spaces(spec: AgentSpec) -> tuple[Space, Space]:
     """The simplest observation and action spaces that an agent claims."""
     kind = next(kind for kind in ACTION_SPACES if kind in spec.actions)
     return spaces.Discrete(PLACES), spaces.Discrete(3) if kind == "discrete" else ACTION_SPACES[kind]
+
+
+def walk(spec: AgentSpec, observations: Space | None = None, log: Log | None = None) -> "partial[Walk]":
+    """A factory of the env, in an agent's plain spaces or with other observations."""
+    plain, actions = plain_spaces(spec)
+    return partial(Walk, plain if observations is None else observations, actions, False, [] if log is None else log)
 
 
 def observation(space: Space, place: int) -> Any:
@@ -38,7 +46,7 @@ def observation(space: Space, place: int) -> Any:
 class Walk(gymnasium.Env[Any, Any]):
     """Wanders among a few places. Episodes terminate in the last, or are truncated after a few steps."""
 
-    def __init__(self, observations: Space, actions: Space, masked: bool, log: list[tuple[Any, bool]]) -> None:
+    def __init__(self, observations: Space, actions: Space, masked: bool, log: Log) -> None:
         self.observation_space, self.action_space, self.masked = observations, actions, masked
         self.log = log
         """Each action, and whether its mask allowed it."""
@@ -56,6 +64,9 @@ class Walk(gymnasium.Env[Any, Any]):
     def _reward(self, place: int, action: Any) -> float:
         return float(np.cos(place + np.sum(action)))
 
+    def _next_place(self, action: Any) -> int:
+        return int(self.np_random.integers(PLACES))
+
     def _seen(self) -> tuple[Any, State]:
         info = {"action_mask": self.mask(self.place)} if self.masked else {}
         return observation(self.observation_space, self.place), info
@@ -69,7 +80,7 @@ class Walk(gymnasium.Env[Any, Any]):
         forbidden = self.masked and action in self.action_space and not self.mask(self.place)[action]
         self.log.append((action, not forbidden))
         reward = self._reward(self.place, action)
-        self.place, self.age = int(self.np_random.integers(PLACES)), self.age + 1
+        self.place, self.age = self._next_place(action), self.age + 1
         obs, info = self._seen()
         return obs, reward, self.place == PLACES - 1, self.age >= LIMIT, info
 

@@ -23,6 +23,9 @@ ESTIMATORS = [
     ("squeezes", "shapes", "squeeze"),
     ("crashes", "shapes", "return rollout.rewards"),
     ("no_range", "refuses_nonsense", "lam=95 is accepted"),
+    ("trace_without_gamma", "discounts_its_trace", "gamma is left out of the trace"),
+    ("squares_gamma", "equals_monte_carlo", "at lam=1, gamma=0.9 its"),
+    ("optimistic", "unbiased", "the mean advantage"),
     ("hides_its_critic", "works_without_critic", "does need a critic"),
 ]
 BUFFERS = [
@@ -35,6 +38,7 @@ BUFFERS = [
     ("faulty fault=weights_inverted", "priorities", "proportional to p^−β"),
     ("faulty fault=loses_rng", "state", "rng"),
     ("faulty fault=loses_priority", "state", "leaves something out"),
+    ("faulty fault=only_images_time_limit_ends", "samples", "a time limit is taken for an end"),
     ("assumes_even_envs", "uneven_envs", "transition.env"),
 ]
 SOLVERS = [
@@ -44,6 +48,33 @@ SOLVERS = [
     ("values fault=greedy_at_gamma_one", "undiscounted_policy_ends", "need not end"),
     ("policies fault=singular", "undiscounted", "singular"),
     ("policies fault=cycles", "ties", "equal up to rounding"),
+]
+MODELS = [
+    ("memory fault=column", "steps", "reward and ending should be [B]"),
+    ("memory fault=unseeded", "steps", "a generator other than `rng`"),
+    ("memory fault=ignores_action", "predicts", "the mean reward is off"),
+    ("memory fault=loses_count", "resume", "does not restore model.seen;"),
+]
+LOGGERS = [
+    ("notes fault=undecorated", "hooks", "would never be called"),
+    ("notes fault=cannot_resume", "follows_a_run", "FileExistsError"),
+    ("notes fault=explores", "follows_a_run", "a hook changes what it is shown"),
+]
+LAUNCHERS = [("threads threads=2", "tasks", "at the same time")]
+NETWORKS = [
+    ("plain fault=two_outputs", "outputs", "[6, 2], not [6, 7]"),
+    ("plain fault=squeezes", "outputs", "a batch of 1"),
+    ("plain fault=drops_action", "uses_its_inputs", "do not depend on action"),
+    ("plain fault=mixes_rows", "rows_apart", "depends on the other rows"),
+    ("plain fault=plain_list", "registers_its_weights", "nn.ModuleList"),
+    ("plain fault=unseeded", "seeded", "first.weight"),
+    ("plain fault=loses_count", "resume", "network.lost"),
+    ("promising fault=counts", "fast_equals_eager", "calls"),
+]
+UPDATES = [
+    ("late fault=critic_changes_late", "fast_equals_eager", "a replay differs from eager in LateAgent.update"),
+    ("late fault=closure", "resume", "the variable count in the closure of counted"),
+    ("train_mode", "first_ratio", "train mode"),
 ]
 AGENTS = [
     ("table fault=wrong_sign", "update", "wrong sign"),
@@ -72,22 +103,26 @@ DEEP_AGENTS = [
     ("deep fault=python_counter", "fast_equals_eager", "a Python value that changes"),
     ("deep fault=squashes", "update_unbounded", "squashed"),
 ]
+ONE_FAULT = {
+    "estimator": ESTIMATORS,
+    "buffer": BUFFERS,
+    "solver": SOLVERS,
+    "model": MODELS,
+    "logger": LOGGERS,
+    "launcher": LAUNCHERS,
+}
 
 
-def check(kind, file, plugin, *more, exit_code):
+def check(kind, file, plugin, *more, exit_code, status="failed"):
     with own_registry():
         arguments = kind, *plugin.split(), *more, "--plugin", FIXTURES / f"faulty_{file}.py"
         report = cli_json("check", *arguments, exit_code=exit_code)
-    return {row["check"]: row["message"] for row in report["checks"] if row["status"] == "failed"}
+    return {row["check"]: row["message"] for row in report["checks"] if row["status"] == status}
 
 
 @pytest.mark.parametrize(
     ("kind", "plugin", "failing", "words"),
-    [
-        pytest.param(kind, *row, id=f"{kind} {row[0]}")
-        for kind, rows in {"estimator": ESTIMATORS, "buffer": BUFFERS, "solver": SOLVERS}.items()
-        for row in rows
-    ],
+    [pytest.param(kind, *row, id=f"{kind} {row[0]}") for kind, rows in ONE_FAULT.items() for row in rows],
 )
 def test_a_fault_fails_its_own_check_and_no_other(kind, plugin, failing, words):
     failures = check(kind, f"{kind}s", plugin, exit_code=1)
@@ -99,7 +134,7 @@ def test_a_fault_fails_its_own_check_and_no_other(kind, plugin, failing, words):
     ("file", "plugin", "failing", "words"),
     [
         pytest.param(file, *row, id=row[0])
-        for file, rows in {"agents": AGENTS, "deep_agents": DEEP_AGENTS}.items()
+        for file, rows in {"agents": AGENTS, "deep_agents": DEEP_AGENTS, "updates": UPDATES}.items()
         for row in rows
     ],
 )
@@ -109,7 +144,43 @@ def test_a_fault_in_an_agent_is_named(file, plugin, failing, words):
 
 @pytest.mark.parametrize(
     ("kind", "plugin"),
-    [("buffer", "faulty"), ("solver", "values"), ("solver", "policies"), ("agent", "bandit"), ("agent", "predictor")],
+    [
+        *[("buffer", f"faulty fault={which}") for which in ("none", "only_images", "only_continuous", "no_masks")],
+        *[("solver", "values"), ("solver", "policies"), ("agent", "bandit"), ("agent", "predictor")],
+        *[("estimator", "declares_nothing"), ("model", "memory"), ("logger", "notes"), ("launcher", "threads")],
+    ],
 )
 def test_without_a_fault_it_passes(kind, plugin):
-    assert not check(kind, f"{kind}s", plugin, exit_code=0)
+    assert not check(kind, f"{kind}s", plugin, exit_code=0, status="skipped")
+
+
+@pytest.mark.parametrize(("plugin", "failing", "words"), NETWORKS, ids=[row[0] for row in NETWORKS])
+def test_a_fault_in_a_network_is_named(plugin, failing, words):
+    assert words in check("network", "networks", plugin, "--only", failing, exit_code=1)[failing]
+
+
+def test_batch_norm_under_dqn_and_ppo_raises_no_alarm_on_rounding():
+    passed = check("network", "networks", "plain", exit_code=0, status="passed")
+    assert {"resume", "saved_policy", "first_ratio"} <= set(passed)
+    assert (
+        passed["fast_equals_eager"] == "it runs eagerly, but would replay correctly: add `replayable = True` to Plain"
+    )
+
+
+def test_a_plugin_without_the_promise_is_told_why_it_cannot_make_it():
+    only = "--only", "fast_equals_eager"
+    notes = check("network", "networks", "plain fault=counts", *only, exit_code=0, status="passed")
+    assert "Plain could not promise" in notes["fast_equals_eager"]
+
+
+def test_a_network_is_probed_in_a_space_that_it_takes():
+    only = "--only", "outputs", "--only", "resume"
+    assert len(check("network", "networks", "plain fault=only_images", *only, exit_code=0, status="passed")) == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "plugin", "first"),
+    [("buffer", "faulty fault=only_goals", "samples"), ("network", "plain fault=only_sound", "outputs")],
+)
+def test_a_plugin_that_refuses_every_space_neither_fails_nor_passes(kind, plugin, first):
+    assert "it refuses all" in check(kind, f"{kind}s", plugin, exit_code=0, status="skipped")[first]

@@ -15,6 +15,7 @@ class EpisodeReturn(Estimator):
     needs_critic = False
     needs_episodes = True
     discounts_from_start = True
+    unbiased_for = "policy_gradient"
 
     def estimate(self, rollout: Rollout, gamma: float) -> tuple[Array, Array]:
         continues = rollout.continues

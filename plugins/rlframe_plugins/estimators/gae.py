@@ -9,6 +9,9 @@ class GAE(Estimator):
     A_t = δ_t + γλ A_{t+1}
     """
 
+    equals = {"td": {"lam": 0}, "monte_carlo": {"lam": 1}}  # noqa: RUF012 - Estimator declares it.
+    unbiased_for = "advantage"
+
     lam: float = option(0.95, "Trades bias for variance: 0 is TD, 1 is Monte Carlo.", ge=0, le=1)
 
     def estimate(self, rollout: Rollout, gamma: float) -> tuple[Array, Array]:

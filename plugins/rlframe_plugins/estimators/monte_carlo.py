@@ -10,6 +10,7 @@ class MonteCarlo(Estimator):
     """
 
     needs_critic = False
+    unbiased_for = "advantage"
 
     def estimate(self, rollout: Rollout, gamma: float) -> tuple[Array, Array]:
         continues = rollout.continues

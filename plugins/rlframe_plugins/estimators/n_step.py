@@ -11,6 +11,9 @@ class NStep(Estimator):
     A window that an episode's end or the rollout's edge cuts to k steps bootstraps with γ^k.
     """
 
+    equals = {"td": {"n": 1}, "monte_carlo": {"n": 10**6}}  # noqa: RUF012 - Estimator declares it.
+    unbiased_for = "advantage"
+
     n: int = option(5, "The rewards before the critic takes over: 1 is TD.", ge=1)
 
     def estimate(self, rollout: Rollout, gamma: float) -> tuple[Array, Array]:

@@ -7,6 +7,8 @@ class TD(Estimator):
     A_t = δ_t = r_t + γV(s_{t+1}) − V(s_t)
     """
 
+    unbiased_for = "advantage"
+
     def estimate(self, rollout: Rollout, gamma: float) -> tuple[Array, Array]:
         target = rollout.reward + gamma * rollout.bootstrap
         return target - rollout.value, target

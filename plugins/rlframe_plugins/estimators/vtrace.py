@@ -13,9 +13,16 @@ class VTrace(Estimator):
     On the policy's own steps, with limits of 1 or more, it is GAE.
     """
 
+    equals = {"gae": {"lam": 0.95, "max_rho": 1, "max_c": 1}}  # noqa: RUF012 - Estimator declares it.
+
     lam: float = option(1.0, "Shortens the trace, as in GAE.", ge=0, le=1)
     max_rho: float = option(1.0, "The limit on the ratio that weights each TD error; less means more bias.", gt=0)
     max_c: float = option(1.0, "The limit on the ratio that carries the trace; more means more variance.", gt=0)
+
+    @property
+    def unbiased_for(self) -> str | None:  # type: ignore[override]
+        """On the policy's own steps, where a lower limit would shrink every advantage."""
+        return "advantage" if self.max_rho >= 1 else None
 
     def estimate(self, rollout: Rollout, gamma: float) -> tuple[Array, Array]:
         log_ratio = np.zeros_like(rollout.value) if rollout.log_ratio is None else rollout.log_ratio
