@@ -1,7 +1,6 @@
 """An env's action masks, put into its table, so that no plan counts on an action that the env will forbid."""
 
 from contextlib import closing
-from copy import copy
 
 import numpy as np
 
@@ -17,6 +16,17 @@ PATIENCE = 10_000
 """The steps without a new state after which the search for masks gives up."""
 FIRST_STEPS = 100
 """An env that has shown no mask in so many steps is taken to have none."""
+LEAST_STEPS = 1000
+"""Taken in any case, to see whether a state always has the same mask."""
+
+
+class MaskedMDP(FiniteMDP):
+    """``listed``, with only the actions that are ``allowed``."""
+
+    def __init__(self, listed: FiniteMDP, allowed: Array) -> None:
+        vars(self).update(vars(listed))
+        self.listed, self.allowed, self.rewards = listed, allowed, np.where(allowed, listed.rewards, 0)
+        self.terminal = listed.terminal  # Episodes end where they did, also if a state is left with only a loop.
 
 
 def with_env_masks(mdp: FiniteMDP, context: Context) -> FiniteMDP:
@@ -33,15 +43,13 @@ def with_env_masks(mdp: FiniteMDP, context: Context) -> FiniteMDP:
     if missed:
         problem = f"the env's masks forbid actions that its table lists, and state {min(missed)} was not reached"
         raise InputError(f"{problem} to read its mask; give each forbidden action an empty list in the table")
-    masked = copy(mdp)
-    masked.allowed, masked.rewards = allowed, np.where(allowed, mdp.rewards, 0)
-    masked.terminal = mdp.terminal  # Episodes end where they did, also if a state is left with only a loop.
-    return masked
+    return MaskedMDP(mdp, allowed)
 
 
 def _visit_every_state(mdp: FiniteMDP, envs: OneEnv) -> tuple[Array, set[int]]:
     """The allowed actions [S,A], and the states that those lead to but that were never seen.
 
+    If the mask depends on more than the state, no table can hold it, and all the actions stay.
     It heads for the nearest unseen state by learning real-time A* (Korf, 1990): h(s) ← 1 + min_a Σ P(s'|s,a) h(s').
     """
     rows, actions, rng = mdp.transitions, mdp.num_actions, np.random.default_rng(0)
@@ -49,18 +57,22 @@ def _visit_every_state(mdp: FiniteMDP, envs: OneEnv) -> tuple[Array, set[int]]:
     starts = np.flatnonzero(mdp.start) if mdp.has_start else np.zeros(0, np.int64)
     missed, idle = {int(state) for state in starts if not seen[state]}, 0
     envs.reset(np.random.SeedSequence(0))
+    shown: dict[int, bytes] = {}
     restart = 0.0  # The h of an episode's end: about that of the states in which episodes begin.
     while idle < PATIENCE and (envs.mask is not None or envs.clock < FIRST_STEPS):
         state, idle = int(envs.obs[0]), idle + 1
         now = mdp.allowed[state] & (True if envs.mask is None else envs.mask[0])
         if not now.any():
             raise InputError(f"in state {state} the mask allows no action that the model does")
+        is_given = envs.clock > envs.started[0] or (now != mdp.allowed[state]).any()  # A reset may give none.
+        if is_given and shown.setdefault(state, now.tobytes()) != now.tobytes():
+            return mdp.allowed, set()
         pairs = [slice(*rows.indptr[state * actions + action :][:2]) for action in np.flatnonzero(now)]
         if not seen[state] or (now > allowed[state]).any():
             allowed[state], seen[state], idle = now | (allowed[state] & seen[state]), True, 0
             missed.discard(state)
             missed.update(int(after) for pair in pairs for after in rows.indices[pair] if not seen[after])
-        if not missed:
+        if not missed and envs.clock >= LEAST_STEPS:
             break
         outcomes = [(rows.data[pair], rows.indices[pair]) for pair in pairs]
         ahead = [chance @ np.where(mdp.terminal[after], restart, distance[after]) for chance, after in outcomes]

@@ -8,6 +8,7 @@ from rlframe.interfaces.records import Array
 from rlframe.kernels import kernel
 from rlframe.mdp import FiniteMDP
 from rlframe.mdp.sampling import Dynamics, Sampler
+from rlframe.planning.masks import MaskedMDP
 from rlframe.spaces import Observations
 
 RANDOM_DRAWS = 8
@@ -20,14 +21,15 @@ class Table(Model):
     transient = ("mdp", "observations", "sampler", "masked", "draws")
 
     def __init__(self, mdp: FiniteMDP, observations: Observations) -> None:
-        self.mdp, self.observations, self.sampler = mdp, observations, Sampler(mdp)
+        self.mdp, self.observations = mdp, observations
+        self.sampler = Sampler(mdp.listed if isinstance(mdp, MaskedMDP) else mdp)  # A caller's mask may allow more.
         self.masked = not mdp.allowed.all()
         self.draws = 1 if np.diff(mdp.outcomes[0].indptr).max() == 1 else RANDOM_DRAWS
 
     def start(self, obs: Array, mask: Array | None) -> tuple[Array, Array | None]:
         state = obs if self.observations.form == "index" else obs.argmax(axis=1)
         if self.masked:
-            mask = self.mdp.allowed[state] if mask is None else mask & self.mdp.allowed[state]
+            mask = self.mdp.allowed[state] if mask is None else mask & self.sampler.mdp.allowed[state]
             if not (some := mask.any(axis=1)).all():
                 raise InputError(f"in state {state[some.argmin()]} the mask allows no action that the model does")
         return state, mask
@@ -45,7 +47,8 @@ class Table(Model):
         return self.mdp.allowed[state] if self.masked else None
 
     def random_returns(self, state: Array, steps: int, gamma: float, rng: np.random.Generator) -> Array:
-        return _random_returns(self.sampler.dynamics, state, gamma, rng.random((len(state), steps, 2)))
+        dynamics = (*self.sampler.dynamics[:-1], self.mdp.allowed)
+        return _random_returns(dynamics, state, gamma, rng.random((len(state), steps, 2)))
 
 
 @kernel

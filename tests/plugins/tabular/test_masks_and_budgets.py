@@ -88,6 +88,20 @@ def test_a_plan_in_a_table_that_lists_forbidden_actions_is_not_lured(agent, sour
     assert score(agent, source, 3, strict=False) == 1  # The table is tried against every action.
 
 
+@pytest.mark.parametrize("agent", ["planner", {"name": "mcts", "simulations": 30}], ids=str)
+def test_a_mask_that_changes_between_visits_takes_no_action_out_of_the_table(agent):
+    class Fickle(Lure):
+        def shown(self, is_step):
+            self.visits += self.s
+            return self.s, {"action_mask": self.MASKS[self.s if self.visits == 1 else 0]}
+
+        visits = 0
+
+    env = lambda: Fickle("info", strict=False)  # noqa: E731
+    policy = rlframe.load_policy(rlframe.train({"agent": agent, "steps": 1}, env=env, progress=False), env=env)
+    assert policy(0, [1, 1, 1]) == policy(1, [1, 1, 1]) == 0
+
+
 def test_a_table_is_refused_if_the_mask_of_a_state_cannot_be_read(monkeypatch):
     monkeypatch.setattr("rlframe.planning.masks.PATIENCE", 1)
     with pytest.raises(InputError, match=r"masks forbid actions that its table lists, and state \d+ was not reached"):
