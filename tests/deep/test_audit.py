@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -284,3 +285,14 @@ def test_a_policy_first_called_under_inference_mode_works_outside_it():
         policy(obs, explore=True)
     assert [policy(obs) for _ in range(5)] == [first] * 5
     assert {policy(obs, explore=True) for _ in range(20)} == {0, 1}
+
+
+def test_only_one_module_uses_torchs_private_api():
+    """A private name counts if it hangs on ``torch``, or if torch's modules, tensors or operations have it."""
+    known = {*dir(torch.Tensor), *dir(nn.Linear(1, 1)), *dir(torch.ops.aten.add.Tensor), *dir(torch.optim.Optimizer)}
+    private = "|".join(name for name in known if re.fullmatch("_[a-z].*", name))
+    use = re.compile(rf"\b(torch|aten)(\.\w+)*\._[a-zA-Z]|from torch\S* import .*\b_[a-z]|(?<!self)\.({private})\b")
+    root = Path(rlframe.__file__).parents[1]
+    sources = [path for folder in ("rlframe", "plugins") for path in (root / folder).rglob("*.py")]
+    users = {path.name for path in sources if "torch" in (text := path.read_text("utf-8")) and use.search(text)}
+    assert users == {"torch_internals.py"}

@@ -7,6 +7,9 @@ class ExampleEstimator(Estimator):
     A_t = clip(δ_t) + γλ A_{t+1}
     """
 
+    # For `rlframe check`: the estimators that it equals, and under which of its own options.
+    equals = {"td": {"lam": 0, "limit": 1e9}, "monte_carlo": {"lam": 1, "limit": 1e9}}  # noqa: RUF012
+
     lam: float = option(0.95, "Trades bias for variance: 0 is TD, 1 is Monte Carlo.", ge=0, le=1)
     limit: float = option(10.0, "The largest size of a TD error, in units of reward.", gt=0)
 
