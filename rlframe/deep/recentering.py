@@ -1,6 +1,8 @@
-"""Keeps a network's function when the running mean of its observations moves, as PopArt does for targets.
+"""Keeps a network's function when the statistics of its observations move, as PopArt does for targets.
 
-A first layer computes W(o − μ)/σ + b. When μ becomes μ', adding W(μ' − μ)/σ to b leaves that as it was.
+A first layer computes W(o − μ)/σ + b. With new statistics μ' and σ', that stays as it was if
+
+    b ← b + W(μ' − μ)/σ,   W ← Wσ'/σ
 """
 
 from collections.abc import Callable
@@ -10,6 +12,9 @@ from torch import Tensor, nn
 
 from rlframe.deep.normalization import CLIP, ObservationNormalizer
 from rlframe.interfaces.records import Array
+
+MOST_STRETCH = 2.0
+"""Of a weight, in one move. A coordinate that was constant so far has a σ near 0, and its weights would explode."""
 
 
 def input_layers(modules: list[nn.Module], run: Callable[[Tensor], object], obs: Tensor) -> list[nn.Linear]:
@@ -30,10 +35,12 @@ def input_layers(modules: list[nn.Module], run: Callable[[Tensor], object], obs:
 
 @torch.no_grad()
 def update_and_recenter(normalizer: ObservationNormalizer, obs: Array, layers: list[nn.Linear]) -> None:
-    """Merge ``obs`` into the statistics, and make up for the new mean in each bias that is trained."""
+    """Merge ``obs`` into the statistics, and make up for their move in each layer that is trained."""
     shift, scale = normalizer.shift.clone(), normalizer.scale.clone()
     normalizer.update(obs)
     moved = ((normalizer.shift - shift) * scale).clamp(-CLIP, CLIP).flatten()
+    stretch = (scale / normalizer.scale).clamp(1 / MOST_STRETCH, MOST_STRETCH).flatten()
     for layer in layers:
-        if layer.bias.requires_grad:
+        if all(isinstance(x, nn.Parameter) and x.requires_grad for x in (layer.weight, layer.bias)):
             layer.bias.add_(layer.weight @ moved)
+            layer.weight.mul_(stretch)

@@ -182,10 +182,10 @@ def test_values_that_were_noted_before_the_first_statistics_are_not_used(monkeyp
 
 
 @pytest.mark.parametrize("shared", [False, True])
-def test_a_moving_mean_of_the_observations_changes_neither_policy_nor_critic(shared):
+def test_moving_statistics_of_the_observations_change_neither_policy_nor_critic(shared):
     config = {"name": "ppo", "normalize_obs": True, "lr": 0, "rollout_steps": 2, "shared_network": shared}
     agent, outputs = make_agent(config, executor="eager"), []
-    for values in [-1, 1], [1 - 0.5**0.5, 1 + 0.5**0.5]:  # The variance stays 1, and the mean goes from 0 to 1/2.
+    for values in [-1, 1], [-1, 3]:  # The mean goes from 0 to 1/2, and the variance from 1 to 11/4.
         for value in values:
             agent.observe(replace(step([0]), obs=np.full((1, 3), value, np.float32)))
         distribution, value = agent.distribution_and_value(agent.normalizer(torch.ones(1, 3)), None)
