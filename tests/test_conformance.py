@@ -5,8 +5,15 @@ from importlib import import_module
 import pytest
 
 import rlframe.testing
+from rlframe.run.processes import reusing_workers
 from rlframe.testing import updates
 from sandbox import own_registry
+
+
+@pytest.fixture(scope="module", autouse=True)
+def with_workers_kept():
+    with reusing_workers():
+        yield
 
 
 @pytest.fixture(autouse=True)

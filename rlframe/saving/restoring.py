@@ -148,11 +148,13 @@ class Restoring:
     def _sequence(self, current: Any, saved: Any, where: str) -> Any:
         listed = saved if isinstance(saved, list) else saved["items"]
         old = list(current) if isinstance(current, list | tuple | deque) else []
-        if len(old) != len(listed):  # Objects and functions cannot be made anew, so those stay in their places.
+        if not (same_length := len(old) == len(listed)):
+            # Objects and functions cannot be made anew, so those stay in their places.
             old = [item if hasattr(item, "load_state_dict") or callable(item) else None for item in old]
             old += [None] * (len(listed) - len(old))
         items = [self.value(old[index], item, f"{where}[{index}]") for index, item in enumerate(listed)]
-        if type(current) is _bare_type(saved) and len(current) == len(items) and all(map(_is_same, current, items)):
+        unchanged = same_length and all(map(_is_same, old, items))
+        if unchanged and type(current) is _bare_type(saved):
             return current
         if isinstance(saved, list):
             if isinstance(current, deque):
@@ -167,7 +169,7 @@ class Restoring:
         fields = tuple(saved["fields"])
         cls = self._class(current, saved, tuple, lambda cls: getattr(cls, "_fields", ()) == fields)
         if cls is None:
-            return namedtuple("Record", fields, rename=True)(*items) if fields else tuple(items)  # type: ignore[arg-type]
+            return namedtuple("Record", fields, rename=True)(*items) if fields else tuple(items)
         return cls(items) if cls.__module__ in ("torch", "torch.return_types") else tuple.__new__(cls, items)
 
     def _mapping(self, current: Any, saved: dict[str, Any], where: str) -> Any:
@@ -293,9 +295,11 @@ def _is_inert_record(cls: type) -> bool:
 
 
 def _subclasses(base: type) -> list[type]:
-    found, waiting = {}, [base]
+    found: dict[int, type] = {}
+    waiting = [base]
     while waiting:
-        for cls in type.__subclasses__(waiting.pop()):
+        children: list[type] = type.__subclasses__(waiting.pop())
+        for cls in children:
             if id(cls) not in found:
                 found[id(cls)] = cls
                 waiting.append(cls)

@@ -129,7 +129,7 @@ def _fits(current: Any, saved: Any) -> bool:
         shape = saved["value"].shape if "value" in saved else tuple(saved["shape"] or ())
         return getattr(current, "shape", None) == shape
     if isinstance(saved, np.ndarray):
-        return getattr(current, "shape", None) == saved.shape
+        return bool(getattr(current, "shape", None) == saved.shape)
     if isinstance(saved, dict) and saved.get(TYPE) in ("tuple", "deque"):
         saved = saved["items"]
     if isinstance(saved, list):

@@ -92,7 +92,11 @@ def acts(spec: AgentSpec, seed: int, *, observations: Space, actions: Space, mas
                 taken = training.agent.act(envs.obs, explore=explore, mask=mask)
                 require((taken == only).all(), f"with {explore=} and only action {only} allowed it took {taken}", _MASK)
 
-    watcher = Watcher(start=lambda training: audits.append(_Audited(training)), end=play_greedily)
+    def start(training: Training) -> None:
+        log.clear()  # To prove a model, every action is tried in spare envs while the agent is built.
+        audits.append(_Audited(training))
+
+    watcher = Watcher(start=start, end=play_greedily)
     try:
         with trained(spec, partial(Walk, observations, actions, masked, log), seed, STEPS, watcher):
             pass

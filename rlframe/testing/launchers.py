@@ -27,7 +27,7 @@ def tasks(launcher: Launcher, seed: int) -> None:
             raise NotApplicable(f"it cannot be started here: {error}") from error
         folder = stack.enter_context(TemporaryDirectory(prefix=".rlframe-check-", dir=Path.cwd()))
         futures = [submit(task) for task in (os.getpid, partial(os.path.isdir, folder), partial(int, "one"))]
-        error = futures[2].exception()
+        failure = futures[2].exception()
         process, sees_folder = (future.result() for future in futures[:2])
         require(
             isinstance(process, int) and isinstance(sees_folder, bool),
@@ -35,7 +35,7 @@ def tasks(launcher: Launcher, seed: int) -> None:
             "a future does not hold the result of its own task",
         )
         require(
-            error is not None,
+            failure is not None,
             "the future of a task that raised a ValueError has no exception",
             "the failure is swallowed, so a sweep would take the run for finished",
         )

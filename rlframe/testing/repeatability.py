@@ -3,7 +3,7 @@
 import random
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -47,26 +47,40 @@ def _floats(state: State) -> dict[str, Array]:
     return {path: a.copy() for path, a in leaves(state) if isinstance(a, np.ndarray) and a.dtype.kind == "f"}
 
 
-def _global_generators() -> State:
+def _global_generators() -> dict[str, object]:
     torch = sys.modules.get("torch")
     return {
         "random": random.getstate(),
-        "numpy.random": np.random.get_state(),  # noqa: NPY002 - Only read, to see that nobody used it.
-        "torch": torch and torch.get_rng_state().numpy(),
+        "numpy.random": [np.asarray(part).tobytes() for part in np.random.get_state()],  # noqa: NPY002 - Only read.
+        "torch": torch and torch.get_rng_state().numpy().tobytes(),
     }
 
 
 def determinism(spec: AgentSpec, seed: int) -> None:
-    logs: tuple[list[Any], list[Any]] = [], []
-    first = look_at_end(spec, walk(spec, log=logs[0]), seed, STEPS, state_of)
-    before = _global_generators()
-    second = look_at_end(spec, walk(spec, log=logs[1]), seed, STEPS, state_of)
+    """A run seeds the global generators, but they are the envs': a saved policy that used them would not repeat."""
+    logs: tuple[Log, Log] = [], []
+    ends: list[State] = []
+    drawn_from: set[str] = set()
+
+    def watched(method: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        before, result = _global_generators(), method(*arguments, **keywords)
+        drawn_from.update(name for name, state in _global_generators().items() if state != before[name])
+        return result
+
+    def watch(training: Training) -> None:
+        for name in "act", "observe":
+            vars(training.agent)[name] = partial(watched, getattr(training.agent, name))
+
+    for log in logs:
+        watcher = Watcher(start=watch, end=lambda training: ends.append(state_of(training)))
+        with trained(spec, walk(spec, log=log), seed, STEPS, watcher):
+            pass
     cause = "take every generator from context.generator(); action_space.sample() and default_rng() are unseeded"
-    used = attributes(differences(before, _global_generators()))
+    used = ", ".join(sorted(drawn_from))
     require(not used, f"a run used or reseeded the global generator of {used}", cause)
     if steps := differences(*logs):
         require(False, f"two runs with one seed act differently from step {steps[0].partition('.')[0]}", cause)
-    apart = attributes(differences(first, second))
+    apart = attributes(differences(*ends))
     require(not apart, f"two runs with one seed end with different {apart}", cause)
 
 
