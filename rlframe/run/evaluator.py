@@ -74,7 +74,7 @@ class Evaluator:
             agent = self.config.agent.build(context)
             self._agent = agent, _copy_around(agent.state_dict(), policy)
         agent, initial = self._agent
-        agent.load_state_dict(_copy_around(initial, policy))
+        restore(agent, _copy_around(initial, policy))
         restore(agent, policy)
         return agent
 
@@ -83,4 +83,5 @@ def _copy_around(state: Any, policy: Any) -> Any:
     """A deep copy of ``state``, but an array that the policy will overwrite is the policy's own: it may be large."""
     if isinstance(state, dict) and isinstance(policy, dict):
         return {key: _copy_around(item, policy.get(key)) for key, item in state.items()}
-    return policy if isinstance(state, np.ndarray) and isinstance(policy, np.ndarray) else deepcopy(state)
+    alike = isinstance(state, np.ndarray) and isinstance(policy, np.ndarray) and state.shape == policy.shape
+    return policy if alike else deepcopy(state)
