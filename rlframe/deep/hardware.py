@@ -66,10 +66,10 @@ def computing(device: torch.device, threads: int) -> Iterator[None]:
     cudnn = torch.backends.cudnn
     before, flushed, algorithms = torch.get_num_threads(), 5e-324 * threads == 0, (cudnn.deterministic, cudnn.benchmark)
     _keep_freed_memory()
-    torch.set_num_threads(threads)
-    _flush_denormals(True)  # Adam's moments for dead units decay into denormals, which are very slow.
-    cudnn.deterministic, cudnn.benchmark = True, False  # A benchmark would choose the algorithm by a timing.
     try:
+        torch.set_num_threads(threads)
+        _flush_denormals(True)  # Adam's moments for dead units decay into denormals, which are very slow.
+        cudnn.deterministic, cudnn.benchmark = True, False  # A benchmark would choose the algorithm by a timing.
         with (
             _thread_pools().limit(limits=1, user_api="blas"),
             torch.cuda.device(device.index if device.type == "cuda" else -1),

@@ -22,8 +22,6 @@ from unittest import mock
 
 import torch
 from torch import Tensor, distributions, nn
-from torch.testing._internal import common_methods_invocations as opinfo
-from torch.testing._internal.common_modules import module_db
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rlframe.deep.executor.lowering import lower
@@ -31,6 +29,10 @@ from rlframe.deep.executor.recording import Recording, layout, moved
 from rlframe.deep.executor.tape import Tape
 from rlframe.deep.executor.trees import tensors
 from rlframe.deep.torch_internals import DispatchMode
+
+with torch.backends.__allow_nonbracketed_mutation():  # These imports forbid setting torch's flags; this undoes that.
+    from torch.testing._internal import common_methods_invocations as opinfo
+    from torch.testing._internal.common_modules import module_db
 
 COMMON_TYPES = [torch.float32, torch.int64, torch.bool, torch.uint8]
 RARE_TYPES = [torch.float64, torch.bfloat16, torch.int32, torch.complex64]
