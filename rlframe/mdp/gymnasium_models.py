@@ -99,22 +99,26 @@ def _tried(claimed: Model, env: Env, *, disposable: bool) -> Model:
     """``claimed``, with the start that the env really has."""
     if runs_its_model(env) or ((stock := _stock_settings(env)) and stock in _passed):
         return claimed
-    from rlframe.mdp.trial import Mismatch, try_hidden, try_observed  # It imports more of SciPy.
+    from rlframe.mdp.trial import Mismatch, Unseen, try_hidden, try_observed  # It imports more of SciPy.
 
     model, env = claimed, env if disposable else _stand_in(env)
+    added = [type(layer) for layer in _layers(env)[:-1] if type(layer) not in _ADDED_BY_MAKE]
+    wrapped = any(
+        one is not wrappers.RecordEpisodeStatistics and not one.__module__.startswith("rlframe.") for one in added
+    )
     try:
         with _unobtrusive(env):
             if isinstance(model, POMDP):
-                try_hidden(env, model.mdp, model.emissions)
+                try_hidden(env, model.mdp, model.emissions, wrapped=wrapped)
             elif not isinstance(env.observation_space, spaces.Discrete):
-                try_hidden(env, model, None)
+                try_hidden(env, model, None, wrapped=wrapped)
             else:
-                model = try_observed(env, model)
+                model = try_observed(env, model, wrapped=wrapped)
     except Exception as error:
-        added = [type(layer).__name__ for layer in _layers(env)[:-1] if type(layer) not in _ADDED_BY_MAKE]
-        name = f"{_name(env)} under {', '.join(added)}" if added else _name(env)
+        name = f"{_name(env)} under {', '.join(one.__name__ for one in added)}" if added else _name(env)
         reason = error if isinstance(error, Mismatch) else f"trying it raised {error!r:.200}"
-        raise InputError(f"the model of {name} does not describe its steps: {reason}") from error
+        verb = "may" if isinstance(error, Unseen) else "does"
+        raise InputError(f"the model of {name} {verb} not describe its steps: {reason}") from error
     if stock and model is claimed:
         _passed.add(stock)
     return model

@@ -1,7 +1,8 @@
 """Tries an env's real steps against the model that it claims."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from itertools import chain, repeat
 from typing import Any
 
 import gymnasium
@@ -20,6 +21,8 @@ Env = gymnasium.Env[Any, Any]
 RESETS = 500
 WALK_STEPS = 1500
 JUMPS = 3000
+KINDS = 50
+ROUTE_STEPS = 5000
 FALSE_ALARM = 1e-9
 """A bound on the chance that a true model's probabilities are rejected."""
 REWARD_TOLERANCE = 1e-6
@@ -30,34 +33,41 @@ class Mismatch(InputError):
     """The env did what its model rules out."""
 
 
-def try_observed(env: Env, mdp: FiniteMDP) -> FiniteMDP:
+class Unseen(Mismatch):
+    """The env never did something that its model lists."""
+
+
+def try_observed(env: Env, mdp: FiniteMDP, *, wrapped: bool) -> FiniteMDP:
     """Check an env that shows its state. Returns ``mdp`` with the env's real start, or none if that cannot be known."""
     trial = _Trial(env, mdp)
     starts = np.bincount([trial.reset() for _ in range(RESETS)], minlength=mdp.num_states)
-    holders = trial.walk()
+    holders, kinds = trial.walk(), _Kinds(trial, starts > 0)
     if holder := next((name for name in holders if trial.can_jump(name)), None):
-        for pair in _pairs_to_try(mdp, starts > 0, trial.rng):
+        for pair in kinds.pairs_to_try():
             trial.jump(holder, pair)
+    for route in kinds.routes(must_arrive=wrapped):
+        trial.follow(route)
     trial.check_frequencies()
     if mdp.has_start and _unlikely(starts, mdp.start, tests=mdp.num_states) is None:
         return mdp
     return mdp.starting(starts.argmax() if starts.max() == RESETS else None)
 
 
-def try_hidden(env: Env, mdp: FiniteMDP, emissions: Array | None) -> None:
+def try_hidden(env: Env, mdp: FiniteMDP, emissions: Array | None, *, wrapped: bool) -> None:
     """Check an env that does not show its state: some path of the model must explain each episode."""
     trial, rows = _Trial(env, mdp), mdp.outcomes[0]
     pair = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
     (origin, choice), rewards = np.divmod(pair, mdp.num_actions), _rewards(mdp, pair, slice(None))
     possible = np.zeros(mdp.num_states, bool)
-    for _ in range(min(WALK_STEPS // 3, 20 + 10**7 // rows.nnz)):
+    walk = repeat(mdp.allowed, min(WALK_STEPS // 3, 20 + 10**7 // rows.nnz))
+    for route in chain(walk, _Kinds(trial, mdp.start > 0).routes(must_arrive=True) if wrapped else ()):
         if not possible.any():
             env.reset()
             possible = mdp.start > 0
-        if not len(safe := np.flatnonzero(mdp.allowed[possible].all(axis=0))):
+        if (action := trial.choose(route[possible].max(axis=0) * mdp.allowed[possible].all(axis=0))) is None:
             possible[:] = False
             continue
-        obs, reward, terminated, truncated, _ = env.step(trial.first_action + (action := int(trial.rng.choice(safe))))
+        obs, reward, terminated, truncated, _ = env.step(trial.first_action + action)
         fits = possible[origin] & (choice == action) & (rows.data > 0) & _same_reward(rewards, reward)
         fits &= mdp.terminal[rows.indices] | (not terminated)
         if emissions is not None:
@@ -65,6 +75,7 @@ def try_hidden(env: Env, mdp: FiniteMDP, emissions: Array | None) -> None:
             fits &= emissions[action, rows.indices, seen] > 0
         if not fits.any():
             raise Mismatch(f"action {action} showed {obs!s:.80} and paid {float(reward):g}, which the model rules out")
+        trial.seen |= fits & (mdp.terminal[rows.indices] == bool(terminated))
         possible[:] = False
         possible[rows.indices[fits]] = not (terminated or truncated)
 
@@ -82,6 +93,8 @@ class _Trial:
         self.tries = np.zeros(mdp.allowed.shape)
         self.counts: dict[int, Array] = {}
         """For each pair with several outcomes, how often each came."""
+        self.seen = np.zeros(mdp.outcomes[0].nnz, bool)
+        """For each outcome in the model, whether a step has given it."""
 
     def index(self, obs: Any, count: int) -> int:
         if np.ndim(obs) or not 0 <= obs - self.first_state < count:
@@ -102,7 +115,16 @@ class _Trial:
             holders = [name for name in holders if _is_integer(value := attributes.get(name)) and value == shown]
             tries = np.where(self.mdp.allowed[state], self.tries[state], np.inf)
             self.step(state * self.mdp.num_actions + int((tries + self.rng.random(len(tries))).argmin()))
-        return holders
+        return holders if self.tries.any(axis=1).sum() > 1 else []  # Any constant may equal a single state.
+
+    def choose(self, weights: Array) -> int | None:
+        return int((weights * self.rng.random(len(weights))).argmax()) if weights.any() else None
+
+    def follow(self, route: Array) -> None:
+        if self.state is None or (action := self.choose(route[self.state])) is None:
+            self.reset()
+        else:
+            self.step(self.state * self.mdp.num_actions + action)
 
     def can_jump(self, holder: str) -> bool:
         """Whether setting this attribute sets the state: steps that matched in the walk must match again."""
@@ -136,7 +158,9 @@ class _Trial:
         state = None if terminated else self.index(obs, mdp.num_states)
         entries = slice(rows.indptr[pair], rows.indptr[pair + 1])
         fits = mdp.terminal[rows.indices[entries]] if state is None else rows.indices[entries] == state
-        chances = (rows.data[entries] * (fits & _same_reward(_rewards(mdp, pair, entries), reward))).cumsum()
+        fits &= _same_reward(_rewards(mdp, pair, entries), reward)
+        self.seen[entries] |= fits
+        chances = (rows.data[entries] * fits).cumsum()
         if not chances[-1]:
             outcome = f"{'ended the episode' if state is None else f'led to state {state}'} and paid {float(reward):g}"
             raise Mismatch(f"{checks.pair(pair, mdp.num_actions)} {outcome}, which the model rules out")
@@ -162,21 +186,46 @@ class _Trial:
                 raise Mismatch(f"in {where}, an outcome with the probability {probabilities[entry]:.3g} {seen}")
 
 
-def _pairs_to_try(mdp: FiniteMDP, starts: Array, rng: np.random.Generator) -> Array:
-    """Reachable pairs: some for each kind of outcome, since a goal may be one pair in a million, and then any."""
-    rows = mdp.outcomes[0]
-    pair = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
-    real = (rows.data > 0) & mdp.allowed.ravel()[pair]
-    graph = sparse.csr_array((rows.data[real], (rows.indices[real], pair[real] // mdp.num_actions)), (len(starts),) * 2)
-    playing = np.isfinite(steps_to(graph, starts)) & ~mdp.terminal
-    real &= playing[pair // mdp.num_actions]
-    if not real.any():
-        return np.empty(0, np.int64)
-    rewards, ends, pair = _rewards(mdp, pair, slice(None))[real], mdp.terminal[rows.indices[real]], pair[real]
-    kind = 2 * np.unique(rewards, return_inverse=True)[1] + ends
-    each_kind = [rng.choice(pair[kind == one], 20) for one in rng.permutation(np.unique(kind))[:50]]
-    pairs = np.flatnonzero(mdp.allowed & playing[:, None])
-    return np.concatenate([*each_kind, np.resize(rng.permutation(pairs), min(JUMPS, 100 * len(pairs)))])
+class _Kinds:
+    """The reachable outcomes by their reward and whether they end the episode. A goal may be one in a million."""
+
+    def __init__(self, trial: _Trial, starts: Array) -> None:
+        self.trial, mdp, rows = trial, trial.mdp, trial.mdp.outcomes[0]
+        self.pair = pair = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
+        origin, real = pair // mdp.num_actions, (rows.data > 0) & mdp.allowed.ravel()[pair]
+        self.graph = sparse.csr_array((rows.data[real], (origin[real], rows.indices[real])), (len(starts),) * 2)
+        self.playing = np.isfinite(steps_to(self.graph.T, starts)) & ~mdp.terminal
+        real &= self.playing[origin]
+        self.rewards, ranks = np.unique(_rewards(mdp, pair, slice(None)), return_inverse=True)
+        self.kind = np.where(real, 2 * ranks + mdp.terminal[rows.indices], -1)
+        kinds = trial.rng.permutation(np.unique(self.kind[real]))
+        self.wanted = kinds[np.argsort(kinds % 2 == 0, kind="stable")][:KINDS]  # Endings first.
+
+    def pairs_to_try(self) -> Array:
+        """Some for each kind, and then any."""
+        rng, pairs = self.trial.rng, np.flatnonzero(self.trial.mdp.allowed & self.playing[:, None])
+        each_kind = [rng.choice(self.pair[self.kind == one], 20) for one in self.wanted]
+        return np.concatenate([*each_kind, np.resize(rng.permutation(pairs), min(JUMPS, 100 * len(pairs)))])
+
+    def routes(self, *, must_arrive: bool) -> Iterator[Array]:
+        """For each step until every kind was seen: [S,A], the chance to get nearer to one that was not."""
+        mdp, rows, seen = self.trial.mdp, self.trial.mdp.outcomes[0], self.trial.seen
+        origin = self.pair // mdp.num_actions
+        for kind in self.wanted:
+            if seen[goals := np.flatnonzero(self.kind == kind)].any():
+                continue
+            distance = steps_to(self.graph, np.bincount(origin[goals], minlength=mdp.num_states) > 0)
+            nearer = (self.kind == kind) | ((self.kind >= 0) & (distance[rows.indices] < distance[origin]))
+            route = np.bincount(self.pair, rows.data * nearer, mdp.allowed.size).reshape(mdp.allowed.shape)
+            for _ in range(ROUTE_STEPS):
+                yield route
+                if seen[goals].any():
+                    break
+            else:
+                if not must_arrive:
+                    return
+                outcome = "ends the episode and " * (kind % 2) + f"pays {self.rewards[kind // 2]:g}"
+                raise Unseen(f"no trial reached a step that {outcome}, and a wrapper may change it; drop the wrapper")
 
 
 def _unlikely(counts: Array, probabilities: Array, tests: int) -> int | None:

@@ -161,3 +161,52 @@ def test_a_start_that_is_not_known_gives_no_start_value():
             use()
     assert json.loads(cli("solve", "mdp=model.npz", "--json").stdout)["start_value"] is None
     assert "start value unknown" in cli("solve", "mdp=model.npz").stdout
+
+
+class Grid(gymnasium.Env):
+    """No walk gets to the far corner, and no attribute sets the state."""
+
+    def __init__(self, *, hidden=False, side=16):
+        self.side, self.observation_space, self.action_space = side, spaces.Discrete(side**2), spaces.Discrete(4)
+        self.P = {cell: {action: [self.outcome(cell, action)] for action in range(4)} for cell in range(side**2)}
+        self.initial_state_distrib = np.eye(side**2)[0]
+        if hidden:
+            self.model, self.observation_space = FiniteMDP.from_env(self), spaces.Box(0, side**2, ())
+
+    def outcome(self, cell, action):
+        place = np.add(divmod(cell, self.side), [(1, 0), (-1, 0), (0, 1), (0, -1)][action]).clip(0, self.side - 1)
+        return 1.0, (cell := int(place @ [self.side, 1])), -1.0, cell == self.side**2 - 1
+
+    def reset(self, *, seed=None, options=None):
+        self.path = [0]
+        return 0, {}
+
+    def step(self, action):
+        _, self.path[0], reward, terminated = self.P[self.path[0]][action][0]
+        return self.path[0], reward, terminated, False, {}
+
+
+class GoalBonus(gymnasium.Wrapper):
+    def step(self, action):
+        obs, reward, terminated, *rest = self.env.step(action)
+        return obs, reward + 100 * terminated, terminated, *rest
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_the_trial_follows_the_model_to_a_distant_goal(hidden):
+    env = wrappers.TimeLimit(Grid(hidden=hidden), 100)
+    model_of(Idle(env))
+    with pytest.raises(InputError, match="paid 99"):
+        model_of(GoalBonus(env))
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_a_goal_that_no_trial_reaches_is_trusted_only_without_a_foreign_wrapper(hidden):
+    env = wrappers.TimeLimit(Grid(hidden=hidden), 20)
+    model_of(wrappers.RecordEpisodeStatistics(env))
+    with pytest.raises(InputError, match="may not describe its steps: no trial reached a step that ends the episode"):
+        model_of(GoalBonus(env))
+
+
+def test_an_attribute_that_equals_the_only_state_seen_is_not_taken_for_the_state():
+    assert FiniteMDP.from_env(gymnasium.make("FrozenLake-v1", max_episode_steps=1)).start[0] == 1
