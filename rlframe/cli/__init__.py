@@ -4,7 +4,7 @@ import atexit
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated
 
 import typer
@@ -72,12 +72,14 @@ def _private_stdout() -> Iterator[None]:
         return
     shared = sys.stdout
     shared.flush()
-    with os.fdopen(os.dup(1), "w", buffering=1, encoding=shared.encoding, errors=shared.errors) as sys.stdout:
-        os.dup2(2, 1)
-        try:
-            yield
-        finally:
-            sys.stdout = shared
+    sys.stdout = private = os.fdopen(os.dup(1), "w", buffering=1, encoding=shared.encoding, errors=shared.errors)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout = shared
+        with suppress(BrokenPipeError):  # The reader has left, as `head` does.
+            private.close()
 
 
 def main() -> None:

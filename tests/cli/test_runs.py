@@ -94,3 +94,11 @@ def test_a_terminal_gets_a_bar():
     subprocess.run([sys.executable, "-m", "rlframe", "train", *LAKE], stderr=terminal, env=environment, check=True)
     shown = os.read(reader, 100_000).decode()
     assert all(word in shown for word in ("━", "500/500", "return", "steps/s", "left"))
+
+
+def test_a_reader_that_has_left_causes_no_traceback():
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w") as pipe:
+        command = [sys.executable, "-m", "rlframe", "list"]
+        assert subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, text=True).stderr == ""
