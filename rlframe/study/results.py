@@ -240,6 +240,8 @@ class Sweep(os.PathLike[str]):
             verdict = f"{(one if chance.value > 0.5 else other).label} is better"
         elif min(len(one.runs), len(other.runs)) < family.seeds_needed:
             verdict = f"too few seeds to tell: it takes {family.seeds_needed}"
+        elif chance.value in (0, 1):
+            verdict = f"no overlap, but too few seeds to be sure: it takes {family.seeds_enough}"
         else:
             verdict = "no clear difference"
         return Comparison(one, other, measure, chance, p_value, verdict)

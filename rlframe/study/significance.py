@@ -39,7 +39,13 @@ class Family:
     @property
     def seeds_needed(self) -> int:
         """The fewest at which a pair can differ, as it does if all runs of one lie above all runs of the other."""
-        return next(n for n in itertools.count(1) if 2 / math.comb(2 * n, n) * self._factor(2) < LEVEL)
+        return _seeds_to_outweigh(self._factor(2))
+
+    @property
+    def seeds_enough(self) -> int:
+        """The fewest at which such a pair differs whatever the other variants score."""
+        k = len(self.scores)
+        return _seeds_to_outweigh(self.families * k * (k - 1)) if self.steps_down and k > 2 else self.seeds_needed
 
     def p_value(self, one: int, other: int, peers: Iterable[int]) -> Any:
         """Corrected, and so to be held against ``LEVEL``. ``peers`` are the variants that these can be compared to."""
@@ -62,6 +68,10 @@ class Family:
 
     def _test_sides(self, *sides: Group) -> Array:
         return mann_whitney(*(np.concatenate([self.scores[index] for index in side], axis=-1) for side in sides))
+
+
+def _seeds_to_outweigh(factor: float) -> int:
+    return next(n for n in itertools.count(1) if 2 / math.comb(2 * n, n) * factor < LEVEL)
 
 
 def mann_whitney(one: Scores, other: Scores) -> Array:

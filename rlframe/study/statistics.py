@@ -15,6 +15,8 @@ CONFIDENCE = 0.95
 INTERVAL_SEEDS = 10
 """The fewest that get an interval. If a quarter of all runs fail, n seeds miss them all with probability 0.75^n,
 and then nothing in the scores shows it. That is 24% at five seeds, 7.5% at nine and 5.6% at ten."""
+LEAST_COVERAGE = 0.93
+"""Where one end misses that often, the other is widened, so that the interval still holds the truth this often."""
 
 Scores = Sequence[float] | Array
 
@@ -50,7 +52,8 @@ def interquartile_mean(scores: Scores) -> Estimate:
         return _estimate(value)
     # The j-th lowest score is a lower limit for every quantile above this one. Below the second's, the lowest serves.
     j = np.arange(2, count + 1)
-    quantiles = betaincinv(j, count - j + 1, (1 + CONFIDENCE) / 2)
+    miss = min((1 - CONFIDENCE) / 2, 1 - LEAST_COVERAGE - 0.75**count)
+    quantiles = betaincinv(j, count - j + 1, 1 - miss)
     weights = np.diff([0.25, *quantiles.clip(0.25, 0.75), 0.75])
     return _estimate(value, _mean(ordered, weights), _mean(ordered, weights[::-1]))
 

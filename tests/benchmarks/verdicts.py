@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,9 @@ def powers(trials):
     }
     for others in 1, 4:
         rows = {name: lambda n, v=[a] + [b] * others: power(v, n, trials) for name, (a, b) in gaps.items()}
+        if others > 1:
+            erratic = [two_peaks(1), two_peaks(0)] + [two_peaks(0.5)] * (others - 1)
+            rows["Two peaks, 100% solve against 0%, beside 3 that solve 50%"] = partial(power, erratic, trials=trials)
         table(f"Power, {others + 1} variants", rows)
 
 

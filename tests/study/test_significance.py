@@ -1,4 +1,5 @@
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu, rankdata
 
+from rlframe.study.results import Sweep, SweepRun, Variant
 from rlframe.study.significance import LEVEL, Family, mann_whitney
+from rlframe.study.sweep_folder import PlannedVariant
 from simulated_scores import ERRATIC_AND_STEADY, NULLS, false_alarms, normal, power, two_peaks, verdicts
 
 scores = st.lists(st.integers(-2, 2), min_size=1, max_size=6)
@@ -47,6 +50,22 @@ def test_the_seeds_needed_are_the_fewest_that_give_a_verdict(variants, families)
 
     needed = Family([[]] * variants, families).seeds_needed
     assert p_value(needed) < LEVEL <= p_value(needed - 1)
+
+
+def test_a_pair_without_overlap_among_erratic_variants_is_told_how_many_seeds_it_takes():
+    def variant(name, scores):
+        seeds = list(range(len(scores)))
+        same = {"env": "env", "agent": "agent", "steps": 1, "episodes": 1, "threshold": None}
+        plan = PlannedVariant(overrides={"name": name}, folder=name, seeds=seeds, **same)
+        return Variant(plan, [SweepRun(Path("none"), seed, plan, scores[seed]) for seed in seeds])
+
+    def verdict(seeds):
+        erratic = [variant(name, [600, 0, 600, 0, 600, 0, 600][:seeds]) for name in "CDE"]
+        pair = [variant("A", [500] * seeds), variant("B", [10] * seeds)]
+        return Sweep(Path(), pair + erratic).compare(*pair).verdict
+
+    assert verdict(5) == verdict(6) == "no overlap, but too few seeds to be sure: it takes 7"
+    assert verdict(7).endswith("A is better")
 
 
 @pytest.mark.parametrize("seeds", [5, 10])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import binomtest
+from scipy.stats import binom, binomtest
 
 from rlframe.study.statistics import area_under_curve, band, censored_median, chance_to_beat, interquartile_mean
 from simulated_scores import SHAPES, chance_coverage, iqm_coverage, normal, two_peaks
@@ -40,6 +40,15 @@ def test_intervals_cover_the_truth(seeds):
         assert iqm_coverage(shape, seeds, 4000) >= 0.93
         assert chance_coverage(shape, normal(250), seeds, 1000) >= 0.93
         assert chance_coverage(shape, shape, seeds, 1000) >= 0.93
+
+
+@pytest.mark.parametrize("seeds", range(10, 21))
+def test_the_exact_coverage_for_scores_of_two_values_is_at_least_93_percent(seeds):
+    failures = np.arange(seeds + 1)
+    _, low, high = interquartile_mean(np.arange(seeds) >= failures[:, None])
+    for failing in np.linspace(0.2501, 0.7499, 500):
+        truth = 2 * (0.75 - failing)
+        assert binom.pmf(failures, seeds, failing)[(low <= truth) & (truth <= high)].sum() >= 0.93
 
 
 def test_the_interval_narrows_with_more_seeds():
