@@ -16,7 +16,7 @@ import pytest
 import rlframe
 from rlframe.run import signals
 from rlframe.run.folder import RunFolder
-from rlframe.run.processes import worker
+from rlframe.run.processes import watchdog, worker
 from rlframe.wiring import registry
 from runs import ENVIRONMENT, assert_same_run
 from toy_envs import Walk
@@ -308,3 +308,50 @@ def test_a_sweep_is_trained_again_for_another_such_value(settings):
     for settings.ONE in 1, 2:
         sweep = rlframe.sweep(config, seeds=1, env=settings.Pays, out="sweep", progress=False)
         assert sweep.variants[0].scores == [settings.ONE]
+
+
+ONCE = """
+import gymnasium, os, sqlite3
+
+PAY, _ready, _simulator = 1, False, None
+
+class Once(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(1)
+
+    def __init__(self):
+        global _ready, _simulator
+        if not _ready:
+            open(f"started-{os.getpid()}", "x").close()
+            _simulator, _ready = sqlite3.connect(":memory:"), True
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, PAY * _simulator.execute("select 1").fetchone()[0], True, False, {}
+"""
+
+
+@pytest.mark.parametrize("start", ["import once", ONCE + "import __main__ as once"], ids=["module", "script"])
+def test_workers_get_what_the_script_set_but_not_what_an_env_did(start):
+    Path("once.py").write_text(ONCE)
+    Path("script.py").write_text(
+        f"""{start}
+import rlframe
+for once.PAY, vector in (2, "subprocess"), (3, "sync"), (4, "subprocess"):
+    config = dict(env=dict(vector=vector), agent="q_learning", steps=4, eval=dict(episodes=1, every=2))
+    run = rlframe.train(config, env=once.Once, progress=False)
+    print(int(run.metrics[-1]["return"]), int(run.evaluation.mean_return))
+""".replace('"x"', '"x"' if start == "import once" else '"w"')
+    )
+    done = subprocess.run([sys.executable, "script.py"], env=ENVIRONMENT, capture_output=True, text=True, check=False)
+    assert done.stdout.split() == list("223344"), done.stderr
+
+
+def test_the_notice_of_a_stop_comes_once_though_a_save_starts_the_clock_again(capfd):
+    dog = watchdog._Watchdog(0)
+    dog.obey(watchdog.WATCH, 10, 1)
+    for order in signal.SIGTERM, watchdog.RESUME:
+        dog.obey(order, 0, 0)
+        dog.steps[0][1]()
+    assert capfd.readouterr().err.count("stopping") == 1

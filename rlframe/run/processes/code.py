@@ -20,11 +20,12 @@ from gymnasium.envs.registration import EnvSpec
 from rlframe.errors import InputError
 from rlframe.run.config import EnvConfig
 from rlframe.run.lookup import env_spec, wrapper_module
-from rlframe.run.processes.module_data import ModuleData, own_data, set_own_data
+from rlframe.run.processes.module_data import ModuleData, in_a_run, own_data, script_rewound, set_own_data
 from rlframe.wiring import registry
 from rlframe.wiring.component import components
 
 _INTERPRETER = uuid.uuid4().hex
+_last_data: list[object] = []
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,11 @@ class Code:
     """These two hold what no config names but an env may ask for, as far as it can be pickled."""
     data: dict[str, ModuleData]
     caller: tuple[str, int]
+    in_a_run: bool
+    """A worker that a run uses again keeps what its envs have set up. One of a sweep starts each run afresh."""
 
     @classmethod
+    @script_rewound()
     def of(cls, cargo: object, env: EnvConfig | None, spec: object = None) -> Self:
         """For a worker that makes the envs of ``env``, and builds the components within ``spec``."""
         sources = registry.added_sources()
@@ -63,7 +67,7 @@ class Code:
             with suppress(Exception):
                 other_components.append((entry.kind, entry.name, cloudpickle.dumps(component)))
         plugins = [(one, Path(one).read_bytes() if one.endswith(".py") else None) for one in sources]
-        return cls(plugins, objects, other_envs, other_components, own_data(), (_INTERPRETER, os.getpid()))
+        return cls(plugins, objects, other_envs, other_components, own_data(), (_INTERPRETER, os.getpid()), in_a_run())
 
     def install(self, folder: Path | None = None) -> Any:
         """In the worker; returns the cargo. With a ``folder``, plugin files are written there first."""
@@ -76,8 +80,10 @@ class Code:
                 source = str(written)
             if source not in registry.added_sources():
                 registry.add_plugin(source)
-        if self.caller != (_INTERPRETER, os.getpid()):  # A launcher may run its tasks in the caller's own process.
+        is_caller = self.caller == (_INTERPRETER, os.getpid())  # A launcher may run its tasks in that process.
+        if not is_caller and not (self.in_a_run and _last_data == [self.data]):
             set_own_data(self.data)
+            _last_data[:] = [self.data]
         registry.hooks()  # Installed plugins register their envs first, so that the caller's replace them.
         try:
             named, registration, wrappers, cargo = pickle.loads(self.objects)

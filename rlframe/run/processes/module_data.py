@@ -1,7 +1,8 @@
 """The plain data in the user's own modules, so that ``my_env.GRAVITY = 2`` in a script holds in its workers too.
 
 That is numbers, text, paths, arrays and containers of them, in a module, in its classes, or in an object of
-settings that it holds. Installed libraries and rlframe itself do not count.
+settings that it holds. Installed libraries and rlframe itself do not count. Nor does what changes during a run:
+a flag that an env sets to say "initialised" would travel without what it guards.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import pickle
 import sys
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import reduce
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import PurePath
@@ -23,19 +24,75 @@ import numpy as np
 ModuleData = dict[tuple[str, ...], bytes]
 """Pickled values, by the attributes that lead to each from its module."""
 
-_NOT_OWN = sys.stdlib_module_names | {"__main__", "rlframe", "rlframe_plugins"}
+_NOT_OWN = sys.stdlib_module_names | {"rlframe", "rlframe_plugins"}
 _PLAIN = (np.ndarray, complex, range, OrderedDict)
 _PLAIN_MAKERS = ("builtins", "collections", "numpy", "pathlib")
 
+_Marks = dict[tuple[str, ...], Any]
+"""By module and attributes: a small plain value's pickle, or any other value's id and the value itself."""
+
 _waiting: dict[str, ModuleData] = {}
 """In a worker, the data of the modules that it has not imported yet."""
+_runs: list[_Marks] = []
+"""What the script had set when the runs under way began."""
+_changed: dict[tuple[str, ...], tuple[Any, Any]] = {}
+"""Where the last run changed a value: what the script had set, and what the run left."""
 
 
 def own_data() -> dict[str, ModuleData]:
     """By the name of each loaded module that has any."""
+    found: dict[str, ModuleData] = {}
+    for key, mark in _as_set().items():
+        if key[0] != "__main__" and (pickled := _pickled(mark[1]) if isinstance(mark, tuple) else mark):
+            found.setdefault(key[0], {})[key[1:]] = pickled
+    return _waiting | found
+
+
+@contextmanager
+def envs_at_work() -> Iterator[None]:
+    """What changes within the block is not the script's doing, so workers get the value from before."""
+    _runs.append(before := _as_set())
+    try:
+        yield
+    finally:
+        _runs.pop()
+        now = _marks()
+        _changed.clear()
+        _changed.update(
+            {key: (before.get(key), now.get(key)) for key in before | now if before.get(key) != now.get(key)}
+        )
+
+
+@contextmanager
+def script_rewound() -> Iterator[None]:
+    """The script's own functions and classes are pickled with their data, so that is put back for the while."""
+    now = _marks()
+    with ExitStack() as undo:
+        for key, mark in _as_set().items():
+            if key[0] == "__main__" and isinstance(mark, bytes) and mark != now.get(key):
+                with suppress(AttributeError):
+                    owner = reduce(getattr, key[1:-1], sys.modules["__main__"])
+                    old = getattr(owner, key[-1])
+                    setattr(owner, key[-1], pickle.loads(mark))
+                    undo.callback(setattr, owner, key[-1], old)
+        yield
+
+
+def _as_set() -> _Marks:
+    if _runs:
+        return _runs[0]
+    now = _marks()
+    return now | {key: before for key, (before, left) in _changed.items() if now.get(key) == left}
+
+
+def _marks() -> _Marks:
     own = {name: module for name, module in sys.modules.copy().items() if _is_own(name, module)}
-    found = {name: dict(_data_in(module, (), own, {id(module)})) for name, module in own.items()}
-    return _waiting | {name: data for name, data in found.items() if data}
+    found = (item for name, module in own.items() for item in _data_in(module, (name,), own, {id(module)}))
+    return {key: _pickled(value, _Small) or (id(value), value) for key, value in found}
+
+
+def in_a_run() -> bool:
+    return bool(_runs)
 
 
 def set_own_data(data: dict[str, ModuleData]) -> None:
@@ -50,21 +107,23 @@ def set_own_data(data: dict[str, ModuleData]) -> None:
 
 
 def _is_own(name: str, module: object) -> bool:
+    if name == "__main__":
+        return True
     file = None if name.partition(".")[0] in _NOT_OWN else getattr(module, "__dict__", {}).get("__file__")
     return isinstance(file, str) and file.endswith(".py") and not ("site-packages" in file or "dist-packages" in file)
 
 
-def _data_in(owner: Any, path: tuple[str, ...], own: dict[str, Any], seen: set[int]) -> Iterator[tuple[Any, bytes]]:
+def _data_in(owner: Any, path: tuple[str, ...], own: dict[str, Any], seen: set[int]) -> Iterator[tuple[Any, Any]]:
     for name, value in list(vars(owner).items()):
         if not isinstance(name, str) or name.startswith("__") or isinstance(value, ModuleType | FunctionType):
             continue
         kind = value if isinstance(value, type) else type(value)
         if kind.__module__ in own or type(value) in (SimpleNamespace, argparse.Namespace):
-            if id(value) not in seen and hasattr(value, "__dict__"):
+            if id(value) not in seen and len(path) < 20 and hasattr(value, "__dict__"):
                 seen.add(id(value))
                 yield from _data_in(value, (*path, name), own, seen)
-        elif not callable(value) and (pickled := _pickled(value)):
-            yield (*path, name), pickled
+        elif not callable(value):
+            yield (*path, name), value
 
 
 class _PlainPickler(pickle.Pickler):
@@ -78,9 +137,18 @@ class _PlainPickler(pickle.Pickler):
         raise pickle.PicklingError
 
 
-def _pickled(value: object) -> bytes | None:
-    with suppress(pickle.PicklingError, RecursionError):
-        _PlainPickler(buffer := io.BytesIO(), 4).dump(value)
+class _Small(io.BytesIO):
+    """Spares a run the copy of a large data set."""
+
+    def write(self, content: Any) -> int:
+        if self.tell() + memoryview(content).nbytes > 2**20:
+            raise pickle.PicklingError
+        return super().write(content)
+
+
+def _pickled(value: object, file: type[io.BytesIO] = io.BytesIO) -> bytes | None:
+    with suppress(pickle.PicklingError, RuntimeError):
+        _PlainPickler(buffer := file(), 5).dump(value)
         return buffer.getvalue()
     return None
 

@@ -86,7 +86,7 @@ class _Watchdog:
         self.patience, self.kills_on_ctrl_c, self.may_kill = 0.0, False, False
         self.steps: list[tuple[float, Any]] = []
         """What to do how many seconds after the signal."""
-        self.signalled, self.paused, self.since = False, False, 0.0
+        self.signalled, self.paused, self.notified, self.since = False, False, False, 0.0
 
     def run(self) -> None:
         orders: SimpleQueue[tuple[int, float, float] | None] = SimpleQueue()
@@ -112,7 +112,7 @@ class _Watchdog:
             self.workers.pop(int(first), None)
         elif what in (WATCH, UNWATCH):
             self.patience, self.kills_on_ctrl_c = first, bool(second)
-            self.signalled, self.paused, self.steps = False, False, []
+            self.signalled, self.paused, self.notified, self.steps = False, False, False, []
         elif what in (PAUSE, RESUME):
             self.paused = what == PAUSE
             if self.signalled:
@@ -127,7 +127,9 @@ class _Watchdog:
         self.since, self.steps = time.monotonic(), sorted(steps, key=lambda step: step[0])
 
     def notify(self) -> None:
-        _say(f"stopping: the step under way has {self.patience:g} s to end; Ctrl-C breaks it off")
+        if not self.notified:  # The clock starts again after a checkpoint.
+            _say(f"stopping: the step under way has {self.patience:g} s to end; Ctrl-C breaks it off")
+        self.notified = True
 
     def interrupt(self) -> None:
         self.send(signal.SIGINT)
