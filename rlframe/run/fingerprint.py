@@ -45,11 +45,23 @@ def packages(*values: Any) -> set[str]:
     return {key for key in reader.code if isinstance(key, str)}
 
 
+def bindings(value: Any) -> tuple[str | None, str | None]:
+    """Digests of the names and values that a callable holds, and of the names and bodies of its functions."""
+    reader = _BindingReader()
+    try:
+        reader.read(value)
+    except Exception:
+        return None, None
+    return reader.digest.hexdigest()[:32], fingerprint(reader.bodies)
+
+
 class Module(str):
     """Stands for the module of this name, which is found without being imported."""
 
 
 class _Reader:
+    reads_files = True
+
     def __init__(self) -> None:
         self.digest = hashlib.sha256()
         self.open: list[int] = []
@@ -63,7 +75,7 @@ class _Reader:
         if isinstance(value, Module):
             self.module(value)
         elif isinstance(value, str | os.PathLike):
-            self.write(os.fspath(value), _data_file(os.fspath(value)))
+            self.write(os.fspath(value), self.reads_files and _data_file(os.fspath(value)))
         elif value is None or value is ... or type(value) in (bool, int, float, complex, bytes):
             self.write(value)
         elif isinstance(value, np.ndarray) and value.dtype != object:
@@ -99,11 +111,8 @@ class _Reader:
             members = {name: member for name, member in vars(value).items() if _is_written(name, member)}
             self.read((value.__bases__, sorted(members.items())))
         else:
-            code, scope = value.__code__, value.__globals__
-            read = {name: scope[name] for name in _names(code, "LOAD_GLOBAL", "LOAD_NAME") if name in scope}
-            imported = [Module(name) for name in _names(code, "IMPORT_NAME")]
-            cells = [cell.cell_contents for cell in value.__closure__ or ()]
-            self.read((code, value.__defaults__, value.__kwdefaults__, cells, read, imported))
+            imported = [Module(name) for name in _names(value.__code__, "IMPORT_NAME")]
+            self.read((value.__code__, *_bound(value), imported))
 
     def module(self, name: str) -> None:
         """The whole of its top-level package and, unless that is installed, all that the package imports."""
@@ -126,6 +135,40 @@ class _Reader:
             self.write(top, version(top))
         else:
             self.module(top)
+
+
+class _BindingReader(_Reader):
+    """Code counts by its name, so that it may be edited. A lambda has none, so its body counts."""
+
+    reads_files = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.bodies: list[Any] = []
+
+    def module(self, name: str) -> None:
+        self.write(name)
+
+    def definition(self, value: Any) -> None:
+        if not self.is_new(value):
+            return
+        self.write(value.__name__)
+        self.bodies.append(value.__name__)
+        if isinstance(value, FunctionType):
+            self.bodies.append(code := value.__code__)
+            *values, read = _bound(value)
+            top, own = str(value.__module__).partition(".")[0], _names(code, "STORE_GLOBAL")
+            if top == "rlframe" or top in sys.stdlib_module_names or _is_installed(Path(code.co_filename)):
+                read = {}
+            read = {name: one for name, one in read.items() if not (name in own or isinstance(one, ModuleType))}
+            self.read((code if value.__name__ == "<lambda>" else None, values, read))
+
+
+def _bound(function: Any) -> tuple[Any, ...]:
+    """Its defaults, its closure, and the globals that it reads."""
+    scope, cells = function.__globals__, [cell.cell_contents for cell in function.__closure__ or ()]
+    read = {name: scope[name] for name in _names(function.__code__, "LOAD_GLOBAL", "LOAD_NAME") if name in scope}
+    return function.__defaults__, function.__kwdefaults__, cells, read
 
 
 def _parts(value: Any) -> Any:

@@ -4,21 +4,22 @@ import json
 import pickle
 import sys
 from collections.abc import Iterator, Mapping
-from functools import partial
-from types import FunctionType
+from contextlib import contextmanager
 from typing import Any
 
 from rlframe.run.config import RunConfig
 from rlframe.run.factory import EnvFactory, MakeEnv
-from rlframe.run.fingerprint import VERSIONED, Module, fingerprint, packages, version
+from rlframe.run.fingerprint import VERSIONED, Module, bindings, fingerprint, packages, version
 from rlframe.run.lookup import env_spec, wrapper_class
 from rlframe.run.processes.code import portable_entry_point
-from rlframe.run.processes.module_data import own_data
+from rlframe.run.processes.module_data import envs_at_work, own_data
 from rlframe.wiring import registry
 from rlframe.wiring.component import components
 
 _ENGINES = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "ale-py"}
 """By a word in an env's entry point, the distribution that does its physics."""
+_began_as: dict[str | None, str] = {}
+"""For a factory that a run has changed, as by adding to a list of the envs made so far, the identity that it had."""
 
 
 def code_identity(config: RunConfig, env: MakeEnv | None) -> str | None:
@@ -83,25 +84,24 @@ def _may_be_a_file(text: str) -> bool:
 
 def factory_identity(make: MakeEnv | None) -> str | None:
     """Tells one factory from another, but not from itself after an edit: its name, and the values bound to it."""
-    return None if make is None else fingerprint(json.dumps(_call(make), default=repr))
+    found = None if make is None else bindings(make)[0]
+    return _began_as.get(found, found) if found else None
 
 
-def _call(value: Any) -> Any:
-    if isinstance(value, partial):
-        return [_call(value.func), _call(value.args), _call(sorted(value.keywords.items()))]
-    if isinstance(value, FunctionType):
-        code = value.__code__
-        text = [code.co_code.hex(), code.co_names, code.co_consts] if value.__name__ == "<lambda>" else []
-        bound = [cell.cell_contents for cell in value.__closure__ or ()]
-        bound += [value.__globals__.get(name) for name in code.co_names]
-        # What can change by itself, such as a list of the envs made so far, would make a factory unlike itself.
-        constants = [one for one in bound if isinstance(one, bool | int | float | str | tuple)]
-        return [value.__qualname__, _call([text, value.__defaults__, value.__kwdefaults__, constants])]
-    if isinstance(value, Mapping | list | tuple):
-        return [_call(item) for item in (value.items() if isinstance(value, Mapping) else value)]
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    return getattr(value, "__qualname__", None) or getattr(value, "co_name", None) or fingerprint(value)
+def changes_by_itself(identity: str | None) -> bool:
+    return identity is not None and identity in _began_as.values()
+
+
+@contextmanager
+def in_use(make: MakeEnv | None) -> Iterator[None]:
+    """For a block that makes and plays envs. What they change, in modules or in their factory, is no new setting."""
+    before = factory_identity(make)
+    try:
+        with envs_at_work():
+            yield
+    finally:
+        if before and (after := factory_identity(make)) not in (before, None):
+            _began_as[after] = before
 
 
 def differences(before: Any, after: Any, path: str = "") -> Iterator[str]:

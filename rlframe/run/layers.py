@@ -7,6 +7,8 @@ from gymnasium import Wrapper
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from rlframe.run.fingerprint import bindings
+
 
 class Adapter:
     """Marks a wrapper of ours, for single or vector envs. It holds no state, and is no part of the env's identity."""
@@ -15,6 +17,25 @@ class Adapter:
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)  # type: ignore[call-arg]  # The next class is Wrapper or VectorWrapper.
+
+
+class Spliced(Adapter):
+    """May stand below a user's wrapper, whose ``self.env.distance`` must still reach the layer that it wrapped."""
+
+    def __init__(self, env: Any, **own: Any) -> None:
+        super().__init__(env)
+        vars(self).update(own, _forwards=True)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or "_forwards" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self.env, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_forwards" in vars(self) and name not in vars(self):
+            setattr(self.env, name, value)
+        else:
+            super().__setattr__(name, value)
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -33,13 +54,17 @@ def wrap_layer(env: Any, layer: Any, wrap: Callable[[Any], Any]) -> Any:
 
 
 def describe_env(env: Any) -> str:
-    """What a made env shows of itself: its wrappers and, if Gymnasium made it, its id and arguments."""
+    """What a made env shows of itself: its wrappers, its time limit and, if Gymnasium made it, its id and arguments."""
     unseen = OrderEnforcing | PassiveEnvChecker | Adapter
     names = [type(layer).__name__ for layer in layers(env) if not isinstance(layer, unseen)]
     if spec := getattr(env.unwrapped, "spec", None):
-        plain = {key: value for key, value in spec.kwargs.items() if isinstance(value, bool | int | float | str)}
-        names[-1] = " ".join([spec.id, *(f"{key}={plain[key]!r}" for key in sorted(plain) if key != "render_mode")])
-    return " around ".join(names)
+        kwargs = sorted(item for item in spec.kwargs.items() if item[0] != "render_mode")
+        names[-1] = " ".join([spec.id, *(f"{key}={_shown(value)}" for key, value in kwargs)])
+    return " around ".join(names) + (f" with a time limit of {limit}" if (limit := time_limit(env)) else "")
+
+
+def _shown(value: Any) -> str:
+    return repr(value) if isinstance(value, bool | int | float | str | None) else f"<{bindings(value)[0]!s:.8}>"
 
 
 def single_spaces(env: Any) -> tuple[Any, Any]:

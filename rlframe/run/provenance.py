@@ -7,7 +7,7 @@ from rlframe.errors import InputError
 from rlframe.interfaces.state import State
 from rlframe.run.config import RunConfig
 from rlframe.run.factory import MakeEnv
-from rlframe.run.fingerprint import version
+from rlframe.run.fingerprint import bindings, version
 from rlframe.run.identity import code_identity, factory_identity
 from rlframe.run.store import FORMAT
 from rlframe.wiring import registry
@@ -30,6 +30,7 @@ def provenance(config: RunConfig, env: MakeEnv | None) -> State:
         ],
         "code": code_identity(config, env),
         "factory": factory_identity(env),
+        "factory_code": None if env is None else bindings(env)[1],
     }
 
 

@@ -9,7 +9,7 @@ from rlframe.interfaces.state import State
 from rlframe.run.config import RunConfig
 from rlframe.run.factory import MakeEnv
 from rlframe.run.folder import RunFolder
-from rlframe.run.identity import differences
+from rlframe.run.identity import changes_by_itself, differences, factory_identity
 from rlframe.run.loop import Training
 from rlframe.run.provenance import provenance, with_same_plugins
 from rlframe.wiring.documents import read_document
@@ -33,12 +33,21 @@ class Resumption:
             raise InputError(("env", f"cannot change from {asked.env.id}; resume the run without a factory"))
         self.folder, self.checkpoint, self.saved, self.past = folder, checkpoint, saved, folder.read_record()
         self.config, self.moves = _going_on(saved, asked, checkpoint["step"] if checkpoint else 0)
-        self.record = provenance(self.config, env)
+        self.env, self.record = env, provenance(self.config, env)
+
+    def _refuse_another_env(self, made: str) -> None:
+        past, now = self.past, self.record["factory"]
+        restless = changes_by_itself(now) or factory_identity(self.env) != now  # The envs have been made since.
+        if past.get("env", made) != made and not (restless and past.get("factory") == now):
+            raise InputError(("env", f"the factory makes {made}, but the run's env was {past['env']}"))
+        if now and not restless and past.get("factory_code") == self.record["factory_code"] and past["factory"] != now:
+            advice = "give it those of the run or, if the env is the same with these, call it from a new function"
+            raise InputError(("env", f"the factory has other arguments or values than the run's had; {advice}"))
 
     def begin(self, training: Training) -> RunFolder:
-        config, past, record, made = self.config, self.past, self.record, training.envs.description
-        if past.get("factory") != record["factory"] and past.get("env", made) != made:
-            raise InputError(("env", f"the factory makes {made}, but the run's env was {past['env']}"))
+        config, past, record = self.config, self.past, self.record
+        if self.env is not None:
+            self._refuse_another_env(training.envs.description)
         if config.steps != self.saved.steps:
             config.agent.check_budget(training.envs.num_envs, config.steps)
         same_code = past.get("code") == record["code"]

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorRewardWrapper, VectorWrapper
 
-from rlframe.run.layers import Adapter, layers, wrap_layer
+from rlframe.run.layers import Adapter, Spliced, layers, wrap_layer
 
 SCORE = "rlframe_score"
 """The key in ``info`` of a step's reward before any reward wrapper."""
@@ -37,26 +37,27 @@ def has_scores(env: Any) -> bool:
     return any(isinstance(layer, _Scoring) for layer in layers(env))
 
 
-class _Metering(Adapter):
+class _Metering(Spliced):
     """Below the reward wrappers. It sums, since a wrapper above may repeat an action."""
 
-    total: Any = 0.0
+    def __init__(self, env: Any) -> None:
+        super().__init__(env, _metered=[0.0])  # In a list, since setting an attribute here is slow.
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        self.total = self.total + np.asarray(result[1], np.float64)
+        self._metered[0] = self._metered[0] + np.asarray(result[1], np.float64)
         return result
 
 
 class _Scoring(Adapter):
     def __init__(self, env: Any, meter: _Metering, as_reward: bool) -> None:
         super().__init__(env)
-        self._meter, self._as_reward = meter, as_reward
+        self._total, self._as_reward = meter._metered, as_reward
 
     def step(self, action: Any) -> Any:
-        self._meter.total = 0.0
+        self._total[0] = 0.0
         obs, reward, terminated, truncated, info = self.env.step(action)
-        score = self._meter.total
+        score = self._total[0]
         return obs, score if self._as_reward else reward, terminated, truncated, info | {SCORE: score}
 
 
@@ -77,7 +78,7 @@ class _MemberMeter(_VectorMeter):
 
     def step(self, action: Any) -> Any:
         *_, info = result = self.env.step(action)
-        self.total = np.zeros(self.num_envs) + info.get(SCORE, 0) + info.get("final_info", {}).get(SCORE, 0)
+        self._metered[0] = np.zeros(self.num_envs) + info.get(SCORE, 0) + info.get("final_info", {}).get(SCORE, 0)
         return result
 
 

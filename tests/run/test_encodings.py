@@ -89,7 +89,7 @@ def test_the_parts_of_a_dict_go_by_name(agent):
     run = trained(agent, first)
     assert rlframe.evaluate(run, env=swapped).mean_return == 1
     other = shutil.copytree(run, "other")
-    resumed = rlframe.resume(other, steps=400, env=swapped)
+    resumed = rlframe.resume(other, steps=400, env=lambda: swapped())
     assert_same_run(resumed, rlframe.resume(run, steps=400, env=first))
     assert rlframe.evaluate(resumed, env=first).mean_return == 1
 

@@ -136,7 +136,7 @@ def test_the_parts_of_a_dict_go_by_name():
 
     run = trained({}, partial(Cue, ["cue", "decoy"]), steps=300, eval={"episodes": 10})
     assert rlframe.evaluate(run, env=partial(Cue, ["decoy", "cue"])).mean_return == 1
-    assert rlframe.resume(run, steps=301, env=partial(Cue, ["decoy", "cue"])).evaluation.mean_return == 1
+    assert rlframe.resume(run, steps=301, env=lambda: Cue(["decoy", "cue"])).evaluation.mean_return == 1
 
 
 def identity(env=None, **config):
@@ -187,3 +187,49 @@ def test_a_fingerprint_ignores_lines_and_the_order_of_sets():
 def test_differences_are_found_on_either_side():
     before, after = {"a": {"nan": float("nan"), "b": 1}, "c": 1}, {"a": {"nan": float("nan"), "d": None}, "c": True}
     assert list(differences(before, after)) == ["a.b", "a.d", "c"]
+
+
+class Task:
+    def __init__(self, g):
+        self.g = g
+
+    def make(self, **options):
+        return Pays(**{"g": self.g} | options)
+
+
+def closing_over(g):
+    settings = {"g": g}
+    return lambda **options: Pays(**settings | options)
+
+
+@pytest.mark.parametrize("factory", [lambda g: Task(g).make, closing_over, lambda g: partial(Pays, g=g)])
+def test_a_factory_is_known_by_all_that_is_bound_to_it(factory, caplog):
+    run = trained({"kwargs": {"length": 1}}, factory(10))
+    assert rlframe.evaluate(run, env=factory(10)).returns == [10]
+    assert not caplog.messages
+    assert rlframe.evaluate(run, env=factory(2)).returns == [6]
+    assert "env.kwargs is not applied" in caplog.text
+    with pytest.raises(rlframe.InputError, match="other arguments or values"):
+        rlframe.resume(run, steps=60, env=factory(2))
+    assert rlframe.resume(run, steps=60, env=factory(10)).steps == 60
+
+
+@pytest.mark.parametrize("change", [{"desc": ["SH", "HG"]}, {"max_episode_steps": 50}])
+def test_a_resume_refuses_another_map_or_time_limit(change):
+    make = partial(gym.make, "FrozenLake-v1", desc=["SF", "FG"], max_episode_steps=20)
+    with pytest.raises(rlframe.InputError, match="but the run's env was"):
+        rlframe.resume(trained({}, make), steps=60, env=lambda: make(**change))
+
+
+def test_a_factory_that_changes_by_itself_is_still_the_same(caplog):
+    made = []
+
+    def make(**options):
+        made.append(Pays(**options))
+        return made[-1]
+
+    run = trained({"kwargs": {"g": 10}}, make)
+    assert rlframe.evaluate(run, env=make).returns == rlframe.evaluate(run, env=make).returns == [30]
+    assert not caplog.messages
+    make()
+    assert rlframe.resume(run, steps=60, env=make).steps == 60

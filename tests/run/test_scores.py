@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium import wrappers
@@ -119,3 +120,16 @@ def test_atari_reports_the_games_score(vector):
             rewards += envs.step(np.ones(1, int)).reward.tolist()
     assert set(rewards) == {0, 1}
     assert envs.finished[0].returns[0] >= 5 * sum(rewards)  # No invader is worth less.
+
+
+def test_a_wrapper_reads_and_writes_the_attributes_of_the_env_that_it_wrapped():
+    class Shaped(gymnasium.RewardWrapper):
+        def reward(self, reward):
+            self.env.total += 1
+            return reward - self.env.total
+
+    game = Game()
+    game.total = 4
+    env = EnvFactory(EnvConfig(), lambda: Shaped(game))()
+    env.reset()
+    assert (env.step(0)[1], game.total) == (30, 5)
