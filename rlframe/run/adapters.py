@@ -11,7 +11,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from rlframe.errors import InputError
 from rlframe.run.layers import Adapter, layers
-from rlframe.run.masks import with_masks_in_info
+from rlframe.run.masks import MaskRefusal, with_masks_in_info
 from rlframe.run.scores import with_scores
 
 _SINGLE_ENVS = "let the factory make one env, and set env.num_envs and env.vector"
@@ -44,7 +44,7 @@ def _adapt_members(env: VectorEnv) -> None:
         with closing(inner.env_fns[0]()) as one:
             if same_step and _reuses_array(one):
                 problem = "write every observation into one array, so a reset would overwrite the final one"
-            elif any(isinstance(layer, Adapter) for layer in layers(adapted(one))):
+            elif any(isinstance(x, Adapter) and not isinstance(x, MaskRefusal) for x in layers(adapted(one))):
                 problem = "have reward wrappers, or a mask that is not in their info"
             else:
                 return

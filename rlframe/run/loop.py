@@ -111,7 +111,7 @@ class Training:
         self._awaits_mask = False
         log.warning(
             "the env gives action masks, but the run began without any. They are obeyed from here on; for learned "
-            "values that respect them too, return one from reset and train again"
+            "values that respect them too, train again, with an env whose reset gives a mask too"
         )
 
     def _due(self) -> dict[str, float]:

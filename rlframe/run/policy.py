@@ -25,7 +25,7 @@ from rlframe.run.envs import NotFinite
 from rlframe.run.factory import EnvFactory, MakeEnv
 from rlframe.run.folder import RunFolder
 from rlframe.run.global_generators import seeded_globals
-from rlframe.run.identity import factory_identity
+from rlframe.run.identity import factory_identity, in_use
 from rlframe.run.imports import distrusting
 from rlframe.run.layers import single_spaces
 from rlframe.run.masks import MASK
@@ -154,7 +154,7 @@ class Policy:
             raise InputError(f"the policy takes one observation of {self.observation_space!s:.150}: {error}") from error
         if not np.isfinite(encoded).all():
             raise InputError("the observation is not finite")
-        if mask is None and context.masked and isinstance(obs, Mapping):
+        if mask is None and not context.actions.continuous and isinstance(obs, Mapping):
             mask = obs.get(MASK)
         if mask is not None:
             mask = self._encoded(mask)
@@ -188,6 +188,6 @@ def load_policy(
 
     No env is made, unless the agent searches one to act; ``env`` is then its factory, if it has no id.
     """
-    with PolicyFile.opened(run, best=best) as file:
+    with PolicyFile.opened(run, best=best) as file, in_use(env):
         agent, context = file.build(num_envs=1, env=env, device=device, seed=seed)
     return Policy(agent, context, file.record["config"]["agent"]["name"])

@@ -1,5 +1,6 @@
 """No forbidden action is taken, however the env says it."""
 
+from dataclasses import replace
 from functools import partial
 
 import gymnasium as gym
@@ -133,3 +134,43 @@ def test_the_masks_of_several_coordinates_lie_side_by_side(agent):
 def test_a_mask_that_allows_nothing_in_mid_episode_is_named(make, num_envs):
     with pytest.raises(rlframe.RunError, match="action_mask allows no action, but the episode goes on"):
         rlframe.train(RUN | {"agent": "q_learning", "env": {"num_envs": num_envs}}, env=make)
+
+
+class Mirror(gym.ActionWrapper):
+    def action(self, action):
+        return 3 - action
+
+
+class Fewer(gym.Wrapper):
+    action_space = spaces.Discrete(3)
+
+
+@pytest.mark.parametrize("source", ["info", "method", "obs"])
+def test_a_wrapper_that_changes_the_actions_needs_a_mask_of_its_own(source):
+    class MaskedMirror(Mirror):
+        def action_masks(self):
+            return self.unwrapped.mask()[::-1]
+
+    config = RUN | {"agent": "q_learning"}
+    for wrapper in Mirror, Fewer:
+        with pytest.raises((rlframe.InputError, rlframe.RunError), match=r"give the wrapper its own action_masks\(\)"):
+            rlframe.train(config, env=lambda wrapper=wrapper: wrapper(Picky(source)))
+    assert rlframe.train(config, env=lambda: MaskedMirror(Picky(source))).evaluation.returns == [5, 5]
+
+
+def test_a_wrapper_that_hides_the_mask_still_reaches_its_env():
+    class Time(gym.ObservationWrapper):
+        observation_space = spaces.Discrete(6)
+
+        def observation(self, obs):
+            return self.env.time
+
+    assert rlframe.train(RUN | {"agent": "q_learning"}, env=lambda: Time(Picky("obs"))).evaluation.returns == [5, 5]
+
+
+@pytest.mark.parametrize("agent", ["q_learning", SMALL_PPO, SMALL_DQN])
+def test_a_policy_that_was_trained_without_masks_obeys_the_observations(agent):
+    path = rlframe.train(RUN | {"agent": agent}, env=partial(Picky, "obs")).path / "policy.safetensors"
+    policy = rlframe.load_policy(path)
+    policy.context = replace(policy.context, masked=False)
+    assert [policy({"time": 0, "action_mask": mask}) for mask in np.eye(4, dtype=np.int8)] == [0, 1, 2, 3]
