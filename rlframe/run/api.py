@@ -12,6 +12,7 @@ from rlframe.collector import collect_if_grown, collector_paused
 from rlframe.errors import InputError, RunError
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.state import State, capture
+from rlframe.paths import user_path
 from rlframe.run import seeds, store
 from rlframe.run.codecs import Codecs
 from rlframe.run.config import EvalConfig, RunConfig
@@ -21,6 +22,7 @@ from rlframe.run.evaluator import Evaluator
 from rlframe.run.factory import EnvFactory, MakeEnv
 from rlframe.run.folder import RunFolder
 from rlframe.run.global_generators import seeded_globals
+from rlframe.run.identity import in_use
 from rlframe.run.imports import distrusting
 from rlframe.run.loop import MaskAppeared, Training
 from rlframe.run.memory import check_run_memory
@@ -74,11 +76,13 @@ def train(
     """
     if isinstance(env, str):
         raise InputError(("env", "takes a factory here; put an id in the config, as {'env': ...}"))
-    checked = load_config(RunConfig, config, overrides, last={"env": {"id": None}} if env is not None else {})
-    if checked.out:
-        RunFolder(checked.out).refuse_if_used()
-    record = provenance(checked, env)
     with ExitStack() as held:
+        if isinstance(config, str | os.PathLike) and os.path.isfile(file := user_path(config)):  # noqa: PTH113
+            held.enter_context(distrusting(*(record.parent for record in file.parent.glob("run.json"))))
+        checked = load_config(RunConfig, config, overrides, last={"env": {"id": None}} if env is not None else {})
+        if checked.out:
+            RunFolder(checked.out).refuse_if_used()
+        record = provenance(checked, env)
 
         @cache
         def claim() -> RunFolder:
@@ -142,7 +146,7 @@ def evaluate(
     ``env`` is the run's factory again, or one for another env, which is then played as it is.
     ``video`` is an MP4, WebM or GIF file that shows them, one after another.
     """
-    with watched(), PolicyFile.opened(run, best=best) as file:
+    with watched(), PolicyFile.opened(run, best=best) as file, in_use(env):
         config = _eval_config(file.record["config"]["eval"], episodes, max_steps)
         if seed is not None and seed < 0:
             raise InputError(("seed", "cannot be negative"))
@@ -201,7 +205,12 @@ def _prepared(config: RunConfig, factory: EnvFactory, record: State, spaces: Sta
     """Make the envs and the agent. All that can be refused is, before any file is written."""
     spec = config.agent
     codecs, fits = Codecs.stored(spec, spaces) if spaces else None, partial(check_run_memory, config)
-    with watched(), seeded_globals(config.seed), open_envs(factory, spec, config.env.num_envs, codecs, fits) as envs:
+    with (
+        watched(),
+        in_use(factory.make),
+        seeded_globals(config.seed),
+        open_envs(factory, spec, config.env.num_envs, codecs, fits) as envs,
+    ):
         if factory.make is not None and config.eval.episodes:
             with closing(factory.first(1)) as another:  # Evaluation must not be handed a training env.
                 refuse_repeats([*envs.members, another])

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from rlframe.errors import InputError
+from rlframe.wiring import registry
 
 
 class _Guard:
@@ -23,24 +24,30 @@ class _Guard:
         if spec is None or spec.origin is None:  # A folder without __init__.py runs nothing.
             return
         file = Path(spec.origin)
+        # A package that has the run within it came with the run, as a sweep's folder does.
+        packages = file.parents[: name.count(".") + (spec.submodule_search_locations is not None)]
+        folder = next((one for one in map(Path.resolve, packages[::-1]) if one in self.folder.parents), self.folder)
         for origin in file.resolve(), file.parent.resolve() / file.name:  # A link may lead in, or out.
-            if origin.is_relative_to(self.folder) and not any(map(origin.is_relative_to, self._trusted(name))):
+            if origin.is_relative_to(folder) and not any(map(origin.is_relative_to, self._trusted(name, folder))):
                 raise InputError(
-                    f"{name} would be imported from the run's own folder; if you trust {origin}, pass it as --plugin"
+                    f"{name} would be imported from the run's own folder; if you trust {origin}, "
+                    f"pass --plugin {name}, or import it first"
                 )
 
-    def _trusted(self, name: str) -> Iterator[Path]:
+    def _trusted(self, name: str, folder: Path) -> Iterator[Path]:
         """What the user installed or imported. A policy file may well lie in a project's folder, or at home."""
         sites = [Path(one) for one in (*site.getsitepackages(), site.getusersitepackages())]
         editable = [one / line for one in sites for pth in one.glob("*.pth") for line in pth.read_text().splitlines()]
         package = getattr(sys.modules.get(name.partition(".")[0]), "__file__", None)
         places = [Path(sysconfig.get_path("stdlib")), *sites, *editable, *([Path(package).parent] if package else [])]
-        return (place for place in map(Path.resolve, places) if place.is_relative_to(self.folder))
+        places += [Path(source) for source in registry.added_sources() if source.endswith(".py")]
+        return (place for place in map(Path.resolve, places) if place.is_relative_to(folder))
 
 
 @contextmanager
 def distrusting(*folders: Path) -> Iterator[None]:
-    guards = [_Guard(folder) for folder in folders]
+    sweeps = [one for folder in folders for one in folder.resolve().parents[:2] if (one / "sweep.json").exists()]
+    guards = [_Guard(folder) for folder in {*folders, *sweeps}]
     sys.meta_path[:0] = guards
     try:
         yield

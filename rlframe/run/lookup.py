@@ -62,5 +62,7 @@ def _import(module: str) -> ModuleType:
         raise InputError(f"{module} is a program, not a module to import")
     try:
         return importlib.import_module(module)
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(f"cannot import {module} ({error!r}); install it, or pass its file as --plugin") from error

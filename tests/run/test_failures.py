@@ -10,6 +10,7 @@ import pytest
 import rlframe
 from rlframe import errors
 from rlframe.run import store
+from rlframe.wiring import registry
 from runs import SMALL_PPO, SMALL_SAC, tensors
 from toy_envs import Counter, SavedWalk, Walk
 
@@ -206,6 +207,30 @@ class TestAStrangersRun:
         store.save(Path("gift/policy.safetensors"), "policy", policy)
         with pytest.raises(rlframe.RunError, match="run's own folder"):
             rlframe.evaluate("gift", env=make)
+
+    def test_imports_nothing_from_the_folders_around_it(self):
+        policy = store.load(Path("gift/policy.safetensors"), "policy")
+        policy["config"]["env"]["id"] = "gift.payload:FrozenLake-v1"
+        Path("gift/variant/seed-0").mkdir(parents=True)
+        store.save(Path("gift/variant/seed-0/policy.safetensors"), "policy", policy)
+        with pytest.raises(rlframe.InputError, match=r"^env.id: gift.payload would be .* --plugin gift.payload"):
+            rlframe.evaluate("gift/variant/seed-0")
+
+    def test_imports_nothing_when_its_config_is_trained_again(self):
+        self.edit("id: Frozen", "id: gift.payload:Frozen")
+        with pytest.raises(rlframe.InputError, match="run's own folder"):
+            rlframe.train("gift/config.yaml")
+
+    @pytest.mark.parametrize("package", ["my_envs", "gift"])
+    def test_imports_the_users_own_package_and_a_file_that_is_given_as_a_plugin(self, package):
+        Path(package).mkdir(exist_ok=True)
+        Path(package, "trusted.py").touch()
+        if package == "gift":
+            registry.add_plugin("gift/trusted.py")
+        self.edit("id: Frozen", f"id: {package}.trusted:Frozen")
+        assert rlframe.train("gift/config.yaml").steps == 10
+        for name in package, f"{package}.trusted", "trusted":
+            sys.modules.pop(name, None)
 
     def test_leaves_imports_as_they_were(self):
         before = list(sys.meta_path)
