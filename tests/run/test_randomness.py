@@ -93,10 +93,12 @@ def test_state_that_outlives_an_episode_is_named_in_a_resume(caplog):
 
         def reset(self, *, seed=None, options=None):
             self.level += 1
+            self.stats = {"episodes": [self.level]}
             return super().reset(seed=seed)
 
     rlframe.resume(crashed(RUN, Curriculum), env=Curriculum)
     assert "did not bring back Curriculum.level" in caplog.text
+    assert "Curriculum.stats" in caplog.text
 
 
 @pytest.mark.parametrize(
