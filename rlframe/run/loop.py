@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from time import monotonic
 from typing import Any
 
@@ -45,7 +45,9 @@ class Training:
     def __init__(
         self, config: RunConfig, envs: Envs, agent: Agent, context: Context, evaluator: Evaluator, provenance: State
     ) -> None:
-        self.config, self.envs, self.agent, self.context = config, envs, agent, context
+        self.config, self.envs, self._agent, self.context = config, envs, agent, context
+        self._loan: ExitStack | None = None
+        self._hooks_hold_agent = False
         self.step = self.episodes = 0
         self.evaluation: Evaluation | None = None
         """The latest."""
@@ -54,6 +56,18 @@ class Training:
         self._end = config.steps
         self._logged_at = self._evaluated_at = self._saved_at = self._rows = 0
         self._began = monotonic()
+
+    @property
+    def agent(self) -> Agent:
+        """A hook that has read this may keep it, so from then on every hook counts as having the agent."""
+        if loan := self._loan:
+            self._loan, self._hooks_hold_agent = None, True
+            loan.enter_context(self._agent.lent())
+        return self._agent
+
+    @agent.setter
+    def agent(self, agent: Agent) -> None:
+        self._agent = agent
 
     @property
     def seconds(self) -> float:
@@ -91,8 +105,16 @@ class Training:
 
     def _tell(self, name: str, **arguments: Any) -> None:
         hook = getattr(self._hooks, name)
-        with self.agent.lent() if runs_user_code(hook) else nullcontext():
-            hook(training=self, **arguments)
+        with ExitStack() as loan:
+            if runs_user_code(hook) and name != "rlframe_run_end":
+                # A loan costs audits, which a hook that only takes rows of metrics is spared.
+                if name != "rlframe_metrics" or self._hooks_hold_agent:
+                    loan.enter_context(self._agent.lent())
+                self._loan = loan
+            try:
+                hook(training=self, **arguments)
+            finally:
+                self._loan = None
 
     def _learn_until(self, step: float) -> None:
         agent, envs, signals, tally, save_by = self.agent, self.envs, self._signals, self._reports.agent, self._save_by
@@ -200,7 +222,8 @@ class Training:
     def save(self, *, with_envs: bool = True) -> None:
         """Write a checkpoint, then the policy."""
         began, policy = monotonic(), self._policy()
-        self._count_episodes()
+        with self.agent.lent():  # This audits the replays so far, so a checkpoint holds no unaudited ones.
+            self._count_episodes()
         self._metrics.sync()
         try:
             path = self.folder.write_checkpoint(self.step, self._state(with_envs))

@@ -61,7 +61,7 @@ def fast_equals_eager(spec: AgentSpec, seed: int, observations: Space | None = N
             break
         steps = min(math.ceil(1.1 * steps * UPDATES / max(done, 1)), MOST_STEPS)
 
-    wrong = {f"{one.owner}.{one.function}: {one.mismatch}": None for one in findings if one.mismatch}
+    wrong = {f"{one.owner}.{one.function}: {one.reason}": None for one in findings if one.mismatch}
     slow = {f"{one.owner}.{one.function} runs eagerly: {one.reason}": None for one in findings if one.reason}
     # A planner's own promise is not needed for its model to replay.
     owners = [part for part in components(spec) if isinstance(part, DeepSpec) or part.kind == "model"] or [spec]
@@ -69,7 +69,8 @@ def fast_equals_eager(spec: AgentSpec, seed: int, observations: Space | None = N
     if names and findings:
         if wrong:
             return f"it runs eagerly, and {names} could not promise `replayable = True`, because of {next(iter(wrong))}"
-        return "\n".join([f"it runs eagerly, but would replay correctly: add `replayable = True` to {names}", *slow])
+        advice = f"if every call does the same, add `replayable = True` to {names}"
+        return "\n".join([f"it runs eagerly; no replay differed in this short run, so {advice}", *slow])
     require(
         not wrong,
         f"it promises `replayable = True`, but a replay differs from eager in {'; '.join(wrong)}",

@@ -3,7 +3,7 @@
     python tests/benchmarks/audits.py [WORKLOAD ...] [--sizes] [--length 10]
 
 Each workload runs for several times its usual length, with a hook at every row of metrics. The time of each audit
-and of watching the hook is summed. "In the long run" sets each function's median audit against the calls that
+and of lending the agent is summed. "In the long run" sets each function's median audit against the calls that
 lie between two audits by then, and adds the hook's share. "Early audits" are those up to call 4,096,
 which a run pays for once. The few steps that throughput.py times lie among them.
 """

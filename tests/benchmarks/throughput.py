@@ -36,7 +36,8 @@ def ours(workload, device):
     class Clock:
         @rlframe.hookimpl
         def rlframe_metrics(self, training):
-            others = getattr(training.agent, "worker_steps", 0)  # Of a3c's other processes.
+            # Of a3c's other processes. To read `training.agent` would bring audits at every row.
+            others = getattr(training._agent, "worker_steps", 0)
             marks[training.step] = training.step + others, time.perf_counter()
 
     end = workload.warmup + workload.steps

@@ -233,12 +233,12 @@ def test_rounding_that_is_blown_up_raises_no_alarm(monkeypatch, caplog):
 
 
 class Meddle:
-    def __init__(self, change):
-        self.change = change
+    def __init__(self, change, step=100):
+        self.change, self.step = change, step
 
     @rlframe.hookimpl
     def rlframe_metrics(self, training):
-        if training.step == 100:
+        if training.step == self.step:
             self.change(training.agent)
 
 
@@ -249,8 +249,9 @@ class Meddle:
         lambda agent: setattr(agent.critic_optimizer, "max_norm", 1e-3),
         lambda agent: agent.critics.requires_grad_(False),
         lambda agent: agent.policy.network.register_forward_hook(lambda layer, inputs, output: output / 9),
+        lambda agent: next(agent.policy.parameters()).register_hook(lambda gradient: 0 * gradient),
     ],
-    ids=["spec", "attribute", "frozen", "forward hook"],
+    ids=["spec", "attribute", "frozen", "forward hook", "gradient hook"],
 )
 def test_what_a_hook_changes_takes_effect_at_once(change, caplog):
     fast, eager = (run(SMALL_SAC, f"executor={way}", hooks=[Meddle(change)]) for way in ("auto", "eager"))
@@ -258,13 +259,45 @@ def test_what_a_hook_changes_takes_effect_at_once(change, caplog):
     assert not caplog.messages
 
 
-def test_a_hook_that_only_looks_costs_no_recording(monkeypatch):
+def test_a_hook_that_only_takes_the_metrics_costs_no_recording(monkeypatch):
     trials, trial = [], replay.Trial
     monkeypatch.setattr(executor, "Trial", lambda *given: trials.append(None) or trial(*given))
     run(SMALL_SAC)
     alone = len(trials)
-    run(SMALL_SAC, hooks=[Meddle(lambda agent: agent.state_dict())])
+    run(SMALL_SAC, hooks=[Meddle(None, step=-1)])
     assert len(trials) == 2 * alone > 0
+
+
+def test_a_hook_that_only_looks_changes_no_result():
+    assert_identical(run(SMALL_SAC, hooks=[Meddle(lambda agent: agent.state_dict())]), run(SMALL_SAC))
+
+
+def test_a_hook_may_keep_the_agent_and_change_it_later():
+    class Later:
+        @rlframe.hookimpl
+        def rlframe_run_start(self, training):
+            self.optimizer = training.agent.critic_optimizer
+
+        @rlframe.hookimpl
+        def rlframe_metrics(self, training):
+            self.optimizer.max_norm = 1e-3 if training.step >= 100 else None
+
+    fast, eager = (run(SMALL_SAC, f"executor={way}", hooks=[Later()]) for way in ("auto", "eager"))
+    torch.testing.assert_close(fast, eager, atol=1e-4, rtol=1e-3)
+
+
+def test_lending_an_agent_lends_its_model():
+    agent = built(MVE())
+    with agent.lent():
+        assert agent.buffer.model.executor.loans == 1
+
+
+def test_no_checkpoint_holds_calls_that_an_audit_would_reject(monkeypatch):
+    monkeypatch.setattr(layer_kernels.loops, "adam", wrong_adam(from_step=20))
+    agent = {"name": "ppo", "rollout_steps": 8, "batch_size": 8, "epochs": 1}
+    with pytest.raises(rlframe.RunError, match="at call 22"):
+        run(agent, "out=stopped", "checkpoint_every=88", steps=400)
+    assert [int(path.stem) for path in Path("stopped/checkpoints").iterdir()] == [88]
 
 
 def test_a_torch_that_lacks_something_private_runs_eagerly_and_says_so(monkeypatch, caplog):

@@ -1,7 +1,10 @@
 """Eager torch is the reference: every faster way must give its results."""
 
+import cProfile
+import gc
 import random
 import sys
+from argparse import Namespace
 from functools import cached_property
 
 import numpy as np
@@ -168,7 +171,7 @@ class CountsItsCalls(Unrecordable):
 
 
 class CountsInItsClass(Unrecordable):
-    named = "it changes CountsInItsClass.calls"
+    named = "it reads CountsInItsClass.calls, which changes"
 
     def between(self, index):
         if not index:
@@ -180,7 +183,7 @@ class CountsInItsClass(Unrecordable):
 
 
 class CountsInAClosure(Unrecordable):
-    named = "it changes calls"
+    named = "it reads calls, which changes"
 
     def between(self, index):
         calls = 0
@@ -197,7 +200,7 @@ COUNTED = []
 
 
 class CountsInAGlobal(Unrecordable):
-    named = "it changes COUNTED"
+    named = "it reads COUNTED, which changes"
 
     def between(self, index):
         if not index:
@@ -335,7 +338,7 @@ class ReadsAChangingNumber(Drifting):
         self.weight = index // 10
 
     def extra(self, x):
-        return self.weight
+        return vars(self)["weight"]
 
 
 class ReadsAChangingClassAttribute(Drifting):
@@ -343,12 +346,12 @@ class ReadsAChangingClassAttribute(Drifting):
         type(self).weight = index // 10
 
     def extra(self, x):
-        return self.weight
+        return type(self).weight
 
 
-class ReadsAChangingClosure(Drifting):
+class CallsAChangingFunction(Drifting):
     def between(self, index):
-        self.extra = lambda x: index // 10
+        self.extra = lambda x, weight=index // 10: weight
 
 
 class HasALayerThatChanges(Drifting):
@@ -386,7 +389,7 @@ class BeginsToDecayItsWeights(Drifting):
 
     def update(self, x, **flags):
         metrics = super().update(x, **flags)
-        if self.late:
+        if vars(self)["late"]:
             self.network[2].weight.data.mul_(0.9)
         return metrics
 
@@ -398,9 +401,51 @@ class BeginsToWriteElsewhere(Drifting):
         self.late, self.total = index >= 10, getattr(self, "total", torch.zeros((), device=DEVICE))
 
     def extra(self, x):
-        if self.late:
+        if vars(self)["late"]:
             self.total.data.add_(1)
         return 0
+
+
+KNOBS = Namespace(late=False)
+
+
+class NamesWhatChanges(Learner):
+    """No audit falls on the call that is different."""
+
+    calls_alike = True
+
+
+class CopiesItsTargetNowAndThen(NamesWhatChanges):
+    named = "self.steps"
+
+    def between(self, index):
+        self.steps = index
+
+    def due(self):
+        return self.steps % 11 == 10
+
+    def update(self, x, **flags):
+        return super().update(x, sync=self.due())
+
+
+class ReadsAFlagThatIsSeldomSet(NamesWhatChanges):
+    named = "KNOBS.late"
+
+    def between(self, index):
+        KNOBS.late = index == 10
+
+    def extra(self, x):
+        return float(KNOBS.late)
+
+
+class KeepsACountInADict(NamesWhatChanges):
+    named = "self.counts"
+
+    def between(self, index):
+        self.counts = {"episodes": index // 5}
+
+    def extra(self, x):
+        return float(self.counts["episodes"] == 2)
 
 
 def twins(kind, **options):
@@ -435,6 +480,50 @@ def test_what_cannot_be_recorded_runs_eagerly_and_says_where(kind, caplog):
     assert "replay" not in learner.choices
     assert f"{kind.__name__}.update runs eagerly" in caplog.text
     assert all(kind.named in message for message in caplog.messages)
+
+
+@pytest.mark.parametrize("kind", NamesWhatChanges.__subclasses__())
+def test_code_that_names_a_changing_number_runs_eagerly_and_says_where(kind, caplog):
+    learner, wanted = twins(kind)
+    assert outcome(learner) == close(wanted)
+    (message,) = caplog.messages
+    assert f"it reads {kind.named}, which changes ({__file__}:" in message
+
+
+def test_a_callback_of_the_garbage_collector_is_no_part_of_the_function():
+    collections, thresholds = [], gc.get_threshold()
+    gc.callbacks.append(lambda phase, _: collections.append(phase))
+    gc.set_threshold(50)
+    try:
+        (learner := Learner(list, eager=False)).losses()
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.pop()
+    assert collections
+    assert learner.choices == {"replay"}
+
+
+def test_a_recording_leaves_a_profiler_running():
+    with cProfile.Profile() as profile:
+        Learner(list, eager=False).losses()
+        random.getrandbits(1)
+    assert any("getrandbits" in str(entry.code) for entry in profile.getstats())
+
+
+@pytest.mark.parametrize("kind", Drifting.__subclasses__())
+def test_outside_code_does_not_excuse_the_calls_before_it(kind):
+    learner, _ = twins(kind)
+    learner.calls_alike, between = True, learner.between
+
+    def hook(index):
+        between(index)
+        if index == 13:
+            with learner.executor.lent():
+                learner.note = 1
+
+    learner.between = hook
+    with pytest.raises(rlframe.RunError, match=r"at call 13: .* after call 8 may be wrong"):
+        learner.losses()
 
 
 @pytest.mark.parametrize("kind", Replayable.__subclasses__())
@@ -475,7 +564,7 @@ def test_an_examination_audits_every_call_and_reports(kind, caplog):
     with examining() as findings:
         learner, wanted = twins(kind, replayable=False)
     assert outcome(learner) == close(wanted)
-    assert all(finding.mismatch and finding.reason == finding.mismatch for finding in findings)
+    assert all(finding.mismatch and finding.reason for finding in findings)
     assert {(finding.owner, finding.function) for finding in findings} == {(kind.__name__, "update")}
     assert not caplog.messages
 

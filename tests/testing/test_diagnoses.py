@@ -163,7 +163,8 @@ def test_batch_norm_under_dqn_and_ppo_raises_no_alarm_on_rounding():
     passed = check("network", "networks", "plain", exit_code=0, status="passed")
     assert {"resume", "saved_policy", "first_ratio"} <= set(passed)
     assert (
-        passed["fast_equals_eager"] == "it runs eagerly, but would replay correctly: add `replayable = True` to Plain"
+        passed["fast_equals_eager"] == "it runs eagerly; no replay differed in this short run, "
+        "so if every call does the same, add `replayable = True` to Plain"
     )
 
 

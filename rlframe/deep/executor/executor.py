@@ -16,7 +16,7 @@ from rlframe.deep.executor.products import mkl_is_slow
 from rlframe.deep.executor.randomness import Drawing
 from rlframe.deep.executor.recording import Operation
 from rlframe.deep.executor.replay import Replay, Trial, as_tensor, reader
-from rlframe.deep.executor.snapshot import Snapshot
+from rlframe.deep.executor.snapshot import Reads, Snapshot
 from rlframe.deep.executor.trees import map_tensors
 from rlframe.errors import RunError
 from rlframe.interfaces.records import Array
@@ -52,8 +52,8 @@ class Finding:
     """Until it turned eager, if it did."""
     reason: str = ""
     """Why it runs eagerly; empty while it replays."""
-    mismatch: str = ""
-    """The same, if the reason is that a replay would have differed from the eager call."""
+    mismatch: bool = False
+    """Whether the reason is that a replay could have differed from the eager call."""
 
 
 _findings: ContextVar[list[Finding] | None] = ContextVar("findings", default=None)
@@ -86,8 +86,7 @@ class Executor:
         """For each function and signature, "replay", or the reason for running eagerly."""
         self.findings = _findings.get()
         self._functions: list[_Compiled] = []
-        self._snapshot: Snapshot | None = None
-        self._borrowers = 0
+        self.loans = 0
 
     def compile(self, name: str, function: Callable[..., Any], *, eager: bool = False) -> Callable[..., Any]:
         """Turn a function of tensors into a fast function of NumPy arrays.
@@ -97,21 +96,27 @@ class Executor:
         returns a tensor or a dict of tensors, which come back as arrays, or floats for scalars.
         ``eager`` is for a function whose shapes seldom repeat, which is not worth recording.
         """
-        self._notice_changes()
         self._functions.append(_Compiled(self, name, function, eager))
-        self._snapshot = None
         return self._functions[-1]
 
     @contextmanager
     def lent(self) -> Iterator[None]:
-        """Around outside code that has the owner. What that changes takes effect at the next call."""
-        self.snapshot()
-        self._borrowers += 1
+        """Around outside code that has the owner. Calls in the block run eagerly, and the first after it is audited.
+
+        The calls so far are audited on entry, so that a later difference is known to be that code's doing.
+        """
+        executors = dict.fromkeys([self, *(held for _, held in self.snapshot().found if isinstance(held, Executor))])
+        for executor in executors:
+            for function in executor._functions:
+                function.audit_calls_so_far()
+        for executor in executors:
+            executor._suspect()
+            executor.loans += 1
         try:
             yield
         finally:
-            self._notice_changes()
-            self._borrowers -= 1
+            for executor in executors:
+                executor.loans -= 1
 
     def state_dict(self) -> State:
         return {
@@ -126,15 +131,10 @@ class Executor:
             self.choices = {name: dict(chosen) for name, chosen in state["choices"].items()}
         self._suspect()
 
-    def _notice_changes(self) -> None:
-        if self._borrowers and self._snapshot and self._snapshot.changed():
-            for executor in {self, *(held for _, held in self._snapshot.found if isinstance(held, Executor))}:
-                executor._suspect()
-
     def _suspect(self) -> None:
         for function in self._functions:
             for replay in function.replays.values():
-                replay.suspect, replay.next_audit = True, 0
+                replay.suspect, replay.next_audit = replay.suspect or "outside", 0
 
     @cached_property
     def may_replay(self) -> bool:
@@ -155,14 +155,7 @@ class Executor:
             log.warning("%s runs eagerly, which is right but slower: %s", what, reason)
 
     def snapshot(self) -> Snapshot:
-        """Of the owner and the functions as they are now."""
-        self._notice_changes()
-        if self._snapshot is None:
-            functions = {function.name: function.__wrapped__ for function in self._functions}
-            self._snapshot = Snapshot({type(self.owner).__name__: self.owner} | functions, (Executor, _Compiled))
-        else:
-            self._snapshot.take()
-        return self._snapshot
+        return Snapshot(self.owner, Executor)
 
 
 class _Compiled:
@@ -179,14 +172,16 @@ class _Compiled:
         if replay := self.replays.get(signature):
             replay.calls += 1
             replay.fill(arrays)
-            if replay.calls < replay.next_audit and not replay.is_stale():
+            if replay.reads.values and not replay.suspect and (reason := replay.reads.changed()):
+                self._turn_eager(signature, reason)
+            elif replay.calls < replay.next_audit and not replay.is_stale():
                 replay.run()
                 return replay.read()
         executor = self.executor
         with torch.inference_mode(False):  # The caller's mode must not get into tensors that outlive the call.
             inputs = replay.inputs if replay else [x if x is None else as_tensor(x, executor.device) for x in arrays]
             call = partial(self._detached, inputs, flags)
-            if not self.eager and executor.may_replay:
+            if not (self.eager or executor.loans) and executor.may_replay:
                 choices = executor.choices.setdefault(self.name, {})
                 if choices.get(str(signature), "replay" if len(choices) < MAX_RECORDINGS else None) == "replay":
                     return self._audit(signature, replay, call, inputs)
@@ -201,35 +196,60 @@ class _Compiled:
         self, signature: Signature, replay: Replay | None, call: Callable[[], Any], inputs: list[Tensor | None]
     ) -> Any:
         """Make the call both ways. The replay's outcome is kept, so it does not matter which calls are audited."""
-        executor, snapshot = self.executor, self.executor.snapshot()
+        executor = self.executor
         finding = self._findings.setdefault(signature, Finding(type(executor.owner).__name__, self.name))
         finding.calls += 1
         if executor.findings is not None and finding.calls == 1:
             executor.findings.append(finding)
         if replay and replay.is_stale():
-            replay.suspect = True
+            replay.suspect = replay.suspect or "outside"
         if replay and not replay.suspect and replay.calls > replay.audited + 1:
-            if mismatch := replay.recheck(call, snapshot):
-                raise RunError(
-                    f"{finding.owner}.{self.name} is marked replayable, but its replay differs from an eager call at "
-                    f"call {replay.calls:,}: {mismatch}. The calls after call {replay.audited:,} may be wrong. Keep "
-                    "what changes in a tensor or a flag, or remove `replayable = True`, or set executor=eager"
-                )
-        else:  # Every replay so far was audited, or outside code has just made a change: nothing is wrong yet.
-            trial, choices = Trial(call, executor.generator, snapshot), executor.choices[self.name]
+            self._stop_if(replay.recheck(executor.snapshot), replay)
+        else:  # Every replay so far was audited, or outside code has just had the owner: nothing is wrong yet.
+            trial = Trial(call, executor.generator, executor.snapshot(), reads := Reads())
             try:
-                replay = self.replays[signature] = _replay_of(trial, inputs, self.replays.pop(signature, None))
+                replay = self.replays[signature] = _replay_of(trial, reads, inputs, replay)
             except _Eager as error:
-                finding.reason, finding.mismatch = str(error), str(error) if isinstance(error, _Mismatch) else ""
-                if finding.reason not in (_LARGE, *choices.values()):
-                    executor.warn(f"{finding.owner}.{self.name}", finding.reason)
-                choices[str(signature)] = finding.reason
+                self._turn_eager(signature, str(error), mismatch=isinstance(error, _Mismatch))
                 return trial.keep()
-            choices[str(signature)] = "replay"
-        replay.audited, replay.suspect = replay.calls, replay.changed_python
+            executor.choices[self.name][str(signature)], replay.reads = "replay", reads
+            replay.suspect = "itself" if trial.changed else None
+        replay.audited = replay.calls
         every_call = replay.suspect or executor.findings is not None
         replay.next_audit = replay.calls + (1 if every_call else min(replay.calls, AUDIT_INTERVAL))
         return replay.read()
+
+    @torch.inference_mode(False)
+    def audit_calls_so_far(self) -> None:
+        """Make the last call again, both ways, and take it back."""
+        for signature, replay in list(self.replays.items()):
+            if not replay.suspect and (reason := replay.reads.changed()):
+                self._turn_eager(signature, reason)
+            elif not replay.suspect and replay.calls > replay.audited and not replay.is_stale():
+                try:
+                    trial = Trial(replay.call, replay.generator, self.executor.snapshot())
+                except Exception as error:  # It may have been halfway through an update, which must not be saved.
+                    raise RunError(f"an eager call of {self.name} fails after its replays: {error!r}") from error
+                mismatch = replay.fault(trial)
+                trial.audit.restore()
+                self._stop_if(mismatch, replay)
+
+    def _turn_eager(self, signature: Signature, reason: str, *, mismatch: bool = True) -> None:
+        finding, choices = self._findings[signature], self.executor.choices.setdefault(self.name, {})
+        finding.reason, finding.mismatch = reason, mismatch
+        if reason not in (_LARGE, *choices.values()):
+            self.executor.warn(f"{finding.owner}.{self.name}", reason)
+        choices[str(signature)] = reason
+        self.replays.pop(signature, None)
+
+    def _stop_if(self, mismatch: str | None, replay: Replay) -> None:
+        if mismatch:
+            raise RunError(
+                f"{type(self.executor.owner).__name__}.{self.name} is marked replayable, but its replay differs from "
+                f"an eager call at call {replay.calls:,}: {mismatch}. The calls after call {replay.audited:,} may be "
+                "wrong, and no checkpoint holds them. Keep what changes in a tensor or a flag, or remove "
+                "`replayable = True`, or set executor=eager"
+            )
 
 
 class _Eager(Exception):
@@ -237,22 +257,21 @@ class _Eager(Exception):
 
 
 class _Mismatch(_Eager):
-    """A replay would have differed from the eager call."""
+    """A replay could have differed from the eager call."""
 
 
-def _replay_of(trial: Trial, inputs: list[Tensor | None], replay: Replay | None) -> Replay:
+def _replay_of(trial: Trial, reads: Reads, inputs: list[Tensor | None], replay: Replay | None) -> Replay:
     """The given replay if it still fits, else a new one. It has been run in place of the trial."""
     if reason := trial.recording.obstacle or _not_worth(trial.recording.operations, trial.generator.device):
         raise _Eager(reason)
     # A first call may change Python state, as by filling a cache. The next then counts as the first.
     # Not on a GPU, where capturing would run the Python once more.
-    settles = trial.generator.device.type == "cpu" and (not replay or (replay.suspect and not replay.changed_python))
-    if trial.changed and not settles:
+    if trial.changed and (trial.generator.device.type != "cpu" or (replay and replay.suspect != "outside")):
         raise _Mismatch(f"it changes {trial.changed}")
-    short_lives = 0
-    if replay and (difference := trial.differs_from(replay)):
-        if not replay.suspect:
-            raise _Mismatch(difference)
+    short_lives, difference = 0, replay and trial.differs_from(replay)
+    if replay and not replay.suspect and (fault := replay.reads.changed(reads) or difference):
+        raise _Mismatch(fault)
+    if replay and difference:
         if (short_lives := replay.short_lives + 1 if replay.calls < SHORT_LIFE else 0) >= MAX_RECORDINGS:
             raise _Eager(f"what it uses keeps changing: {difference}")
         replay = None

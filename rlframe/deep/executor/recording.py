@@ -12,8 +12,7 @@ from torch import Tag, Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from rlframe.deep.executor.snapshot import is_users
-from rlframe.deep.executor.trees import map_tensors
-from rlframe.deep.executor.trees import tensors as tensors
+from rlframe.deep.executor.trees import map_tensors, tensors
 from rlframe.deep.torch_internals import ASSERT, DispatchMode, is_zero_tensor, schema
 
 _LEAVES_TORCH = {"numpy", "tolist", "__array__", "__dlpack__", "backward", "set_", "apply_", "map_", "map2_"}
@@ -143,11 +142,6 @@ class Recording(DispatchMode):
         if not self.obstacle:
             self.trace.append((("the result", repr(map_tensors(self._identity, result))), ""))
         return result
-
-    def undo(self) -> None:
-        """Put back every tensor that the call changed."""
-        for memory, content in self.changed.values():
-            memory.copy_(content)
 
     def refuse(self, reason: str) -> None:
         self.obstacle = self.obstacle or reason + _users_line()

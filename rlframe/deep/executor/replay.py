@@ -1,9 +1,10 @@
 """A recorded call, and its repetition: arrays in, arrays out."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -13,20 +14,21 @@ from rlframe.deep.executor.audit import Audit
 from rlframe.deep.executor.cuda_graph import CudaGraph
 from rlframe.deep.executor.randomness import Drawing, global_generator
 from rlframe.deep.executor.recording import Recording, is_plain, storage, whole
-from rlframe.deep.executor.snapshot import Snapshot
+from rlframe.deep.executor.snapshot import Reads, Snapshot
 from rlframe.deep.executor.tape import Tape
 from rlframe.interfaces.records import Array
 
+Call = Callable[[], Any]
 _requires_grad = attrgetter("requires_grad")
 
 
 class Trial:
     """An eager call that is recorded, and can be taken back."""
 
-    def __init__(self, call: Callable[[], Any], generator: torch.Generator, snapshot: Snapshot) -> None:
+    def __init__(self, call: Call, generator: torch.Generator, snapshot: Snapshot, reads: Reads | None = None) -> None:
         self.call, self.generator, self.snapshot = call, generator, snapshot
         self.recording, stream = Recording(global_generator(generator.device)), generator.get_state()
-        with Drawing(generator):
+        with Drawing(generator), reads.noting() if reads else nullcontext():
             self.result = self.recording.call(call)
         self.changed = snapshot.changed()
         """The Python state that it changed, which a replay would not."""
@@ -54,6 +56,7 @@ class Replay:
     def __init__(self, inputs: list[Tensor | None], trial: Trial, short_lives: int) -> None:
         recording, self.inputs, self.generator = trial.recording, inputs, trial.generator
         self.trace, self.literals = recording.trace, list(recording.literals.values())
+        self.call, self.reads = trial.call, Reads()
         self.run: Tape | CudaGraph
         if self.generator.device.type == "cuda":
             self.run = CudaGraph(trial.call, self.generator)
@@ -61,10 +64,8 @@ class Replay:
             self.run = Tape(recording.operations, trial.result, self.generator)
         self.read = reader(self.run.result)
         self.calls = self.audited = self.next_audit = 1
-        self.suspect = False
-        """Whether something that the function may read has changed since the last call."""
-        self.changed_python = False
-        """Whether the last recorded call changed Python state."""
+        self.suspect: Literal["outside", "itself"] | None = None
+        """Who may have changed what the function reads since it was last called: outside code, or that call."""
         self.short_lives = short_lives
         """How many recordings in a row before it were soon out of date."""
         self._changes = [memory for memory, _ in recording.changed.values()]
@@ -80,17 +81,13 @@ class Replay:
 
     def is_stale(self) -> bool:
         """Whether a tensor that it uses has been frozen, thawed or given other memory."""
-        return self._look() != self._seen
-
-    def _look(self) -> list[Any]:
-        return [*map(Tensor.data_ptr, self._tensors), *map(_requires_grad, self._tensors)]
+        return [*map(Tensor.data_ptr, self._tensors), *map(_requires_grad, self._tensors)] != self._seen
 
     def verify(self, trial: Trial) -> str | None:
         """Replay in place of a trial of the same operations, and say what is wrong with the outcome, if anything."""
         given, audit = set(map(id, self.inputs)), trial.audit
         self._tensors = [tensor for key, tensor in trial.recording.outside.items() if key not in given]
-        self._seen: list[Any] = self._look()
-        self.changed_python = trial.changed is not None
+        self._seen: list[Any] = [*map(Tensor.data_ptr, self._tensors), *map(_requires_grad, self._tensors)]
         # A CUDA graph has torch's own kernels, so it can differ only by the order of their sums.
         if (difference := self._instead(audit, trial.snapshot)) and isinstance(self.run, Tape):
             if fault := audit.fault(self.run):
@@ -98,15 +95,16 @@ class Replay:
             self._instead(audit, trial.snapshot)
         return None
 
-    def recheck(self, call: Callable[[], Any], snapshot: Snapshot) -> str | None:
+    def recheck(self, look: Callable[[], Snapshot]) -> str | None:
         """The same against a plain eager call, which is several times cheaper than a trial."""
+        snapshot = look()
         others = {storage(x): (path, x) for path, x in snapshot.found if isinstance(x, Tensor) and is_plain(x)}
         for memory in self._changes:
             others.pop(storage(memory), None)
         sums = [(path, memory := whole(x), _checksum(memory)) for path, x in others.values()]
         changes, stream = [(memory, memory.clone()) for memory in self._changes], self.generator.get_state()
         with Drawing(self.generator):
-            result = call()
+            result = self.call()
         audit, changed = Audit(result, changes, self.generator, stream), snapshot.changed()
         for path, memory, before in sums:
             if _checksum(memory) != before:
@@ -117,12 +115,14 @@ class Replay:
         if not (difference or changed):
             return None
         audit.restore()  # It may be rounding, or a cache that was filled once.
-        snapshot.take()
-        trial = Trial(call, self.generator, snapshot)
-        if trial.changed:
-            return f"it changes {trial.changed}"
-        if cause := trial.recording.obstacle or trial.differs_from(self):
-            return f"{difference or changed} differs, as {cause}"
+        return self.fault(Trial(self.call, self.generator, look()))
+
+    def fault(self, trial: Trial) -> str | None:
+        """As ``verify``, for a trial that may have done other operations."""
+        changed = trial.changed and f"it changes {trial.changed}"
+        if cause := changed or trial.recording.obstacle or trial.differs_from(self):
+            difference = self._instead(trial.audit, trial.snapshot)
+            return f"{difference} differs, as {cause}" if difference else cause
         return self.verify(trial)
 
     def _instead(self, audit: Audit, snapshot: Snapshot) -> str | None:

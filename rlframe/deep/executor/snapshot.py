@@ -1,34 +1,32 @@
-"""The Python state that an object holds, to tell whether some code has changed it."""
+"""The Python state around a function: what its owner holds, and what its code reads."""
 
+import dis
+import gc
 import random
-import re
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from functools import partial
-from itertools import chain, compress, count
-from operator import is_not, ne
-from types import FunctionType, MappingProxyType, MethodType, SimpleNamespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import is_dataclass
+from functools import lru_cache, partial
+from itertools import count, islice
+from operator import is_
+from types import CodeType, FrameType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 import numpy as np
-from torch import Tensor, nn, optim
+from torch import Tensor, nn
 
 from rlframe.interfaces.buffer import Buffer
-from rlframe.interfaces.context import Context
-from rlframe.interfaces.state import Stateful
-from rlframe.wiring.spec import Spec
 
-MAX_OBJECTS = 20_000
-"""The nearest so many are watched."""
-MAX_ITEMS = 1024
-"""Of a larger container only the length is watched, and of a larger array nothing."""
+MAX_OBJECTS, MAX_ITEMS = 20_000, 1024
+"""The nearest so many objects are looked into, and containers and arrays of up to so many items."""
 
 _BENEATH = {"rlframe", "torch", "numpy", "pydantic", *sys.stdlib_module_names} - {"__main__"}
-_HAVE_STATE = (Stateful, Spec, nn.Module, optim.Optimizer, optim.lr_scheduler.LRScheduler, SimpleNamespace)
-_BOOKKEEPING = {name for name in vars(nn.Module()) if re.search("state_dict|kwargs|always|persistent", name)}
-_CONTAINERS = (dict, list, tuple, set, deque)
-_ATOMS = (type(None), bool, int, float, str, bytes, np.generic)
+_TABLES = ("_modules", "_parameters", "_buffers")
+_BOOKKEEPING = vars(nn.Module()).keys() - {"training", *_TABLES}
+_ATOMS = (type(None), int, float, str, bytes, np.generic)
+_MUTABLE = (dict, list, set, deque)
 
 
 def is_users(module: str) -> bool:
@@ -37,154 +35,144 @@ def is_users(module: str) -> bool:
 
 
 class Snapshot:
-    """Attributes and items at any depth; for a third party's code, class attributes, closures and globals too.
+    """An object's attributes and items at any depth. Tensors and the ``opaque`` type are only listed, in ``found``."""
 
-    Another installed library's objects, which may have threads and caches of their own, are not looked into.
-    Nor are tensors and the ``opaque`` types, but those are listed in ``found``.
-    """
-
-    def __init__(self, roots: Mapping[str, object], opaque: tuple[type, ...]) -> None:
-        self._roots, self._opaque = roots, (Tensor, Context, Buffer, *opaque)
-        self._plugins: set[str] = set()
-        self._seen: list[Any] = []
-        self._lengths: list[int] = []
-        self._search()
-
-    def take(self) -> None:
-        """Start again from the state as it is now. Where only numbers and text have changed, nothing is searched."""
-        before, self._seen = self._seen, self._read()
-        resized = self._lengths != list(map(len, self._holders))
-        if resized or not all(_is_atom(before[i]) and _is_atom(self._seen[i]) for i in _replaced(before, self._seen)):
-            self._search()
+    def __init__(self, owner: object, opaque: type) -> None:
+        self.found: list[tuple[str, Any]] = []
+        self._held: list[tuple[str, Any, list[Any]]] = []
+        queue, visited = deque([(type(owner).__name__, owner)]), set()
+        while queue and len(self._held) < MAX_OBJECTS:
+            path, value = queue.popleft()
+            if isinstance(value, (Tensor, opaque)):
+                self.found.append((path, value))
+            elif id(value) not in visited and not isinstance(value, type):
+                visited.add(id(value))
+                has_state = hasattr(type(value), "state_dict") or is_dataclass(value) or type(value) is SimpleNamespace
+                holder: Any = getattr(value, "__dict__", {}) if has_state or value is owner else value
+                if isinstance(value, Buffer):  # Of interest only for a model in it.
+                    holder = {key: item for key, item in holder.items() if hasattr(item, "state_dict")}
+                self._held.append((path, holder, values := _values(holder)))
+                for key, item in zip(_keys(holder), values, strict=False):
+                    if not (isinstance(item, _ATOMS) or key in _BOOKKEEPING):
+                        queue.append((_join(path, key), item))
 
     def changed(self) -> str | None:
         """The path of something that is not as it was."""
-        if (lengths := list(map(len, self._holders))) != self._lengths:
-            return next(compress(self._holder_paths, map(ne, lengths, self._lengths)))
-        now = self._read()
-        return next((self._paths[i] for i in _replaced(self._seen, now) if not _same(self._seen[i], now[i])), None)
-
-    def _read(self) -> list[Any]:
-        """Every value, through live views and in C's loops."""
-        return list(chain.from_iterable(self._views))
-
-    def _search(self) -> None:
-        self.found: list[tuple[str, Any]] = []
-        self._holders: list[Sized] = []
-        self._holder_paths: list[str] = []
-        self._views: list[Iterable[Any]] = []
-        self._paths: list[str] = []
-        queue = deque(self._roots.items())
-        visited: dict[int, Any] = {}
-        while queue and len(visited) < MAX_OBJECTS:
-            path, value = queue.popleft()
-            if isinstance(value, self._opaque):
-                self.found.append((path, value))
-            elif id(value) not in visited:
-                visited[id(value)] = value
-                queue += self._watch(path, value)
-        self._seen, self._lengths = self._read(), list(map(len, self._holders))
-
-    def _watch(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
-        """Note where the value keeps its state, and give what that holds."""
-        if isinstance(value, _CONTAINERS):
-            holders: list[tuple[str, Any]] = [(path, value)]
-        else:
-            code = value if isinstance(value, type | FunctionType) else type(value)
-            package = str(code.__module__).partition(".")[0]
-            if isinstance(value, _HAVE_STATE):
-                self._plugins.add(package)
-            third_party = is_users(package) and package != "rlframe_plugins"
-            own = third_party and (package in self._plugins or not _is_installed(package))
-            holders = _holders(path, value, own)
-            if own and code is not value:
-                yield from ((cls.__name__, cls) for cls in type(value).__mro__)
-        for name, holder in holders:
-            self._holders.append(holder)
-            self._holder_paths.append(name)
-            if 0 < len(holder) <= MAX_ITEMS:
-                named = isinstance(holder, dict | MappingProxyType)
-                self._views.append(holder.values() if named else holder)
-                for key, item in list(holder.items() if named else enumerate(holder)):
-                    self._paths.append(inner := name if isinstance(holder, _Live) else _join(name, key))
-                    if not (_is_atom(item) or _is_machinery(value, key)):
-                        yield inner, item
+        for path, holder, before in self._held:
+            now = _values(holder)
+            if len(now) != len(before):
+                return path
+            if not all(map(is_, before, now)):
+                for key, one, other in zip(_keys(holder), before, now, strict=False):
+                    if not _same(one, other):
+                        return _join(path, key)
+        return None
 
 
-class _Live:
-    """Holds one value, which is read anew each time."""
-
-    def __init__(self, read: Callable[[], Any]) -> None:
-        self.read = read
-
-    def __len__(self) -> int:
-        return 1
-
-    def __iter__(self) -> Iterator[Any]:
-        try:
-            return iter((self.read(),))
-        except ValueError:  # A closure's cell may be empty.
-            return iter((None,))
-
-
-def _is_installed(package: str) -> bool:
-    return "-packages" in str(getattr(sys.modules.get(package), "__file__", ""))
+def _values(holder: Any) -> list[Any]:
+    if isinstance(holder, (tuple, *_MUTABLE)):
+        items = holder.values() if isinstance(holder, dict) else holder
+        return list(items) if len(holder) <= MAX_ITEMS else [len(holder)]
+    if isinstance(holder, np.ndarray):
+        return [holder.tobytes()] if holder.size <= MAX_ITEMS else []
+    if isinstance(holder, np.random.Generator):
+        return [str(holder.bit_generator.state)]
+    if isinstance(holder, np.random.RandomState):
+        return [str(holder.get_state()[2:])]  # type: ignore[index]
+    if type(holder) is random.Random:
+        return [hash(holder.getstate())]
+    return [repr(holder)] if isinstance(holder, count) else []
 
 
-def _holders(path: str, value: Any, own: bool) -> list[tuple[str, Any]]:
-    """The mappings and other iterables in which a value keeps its state. ``own`` is for a third party's code."""
-    if isinstance(value, np.ndarray):
-        return [(path, _Live(value.tobytes))] if value.size <= MAX_ITEMS else []
-    if isinstance(value, np.random.Generator):
-        return [(path, _Live(lambda: str(value.bit_generator.state)))]
-    if isinstance(value, np.random.RandomState):
-        return [(path, _Live(lambda: str(value.get_state()[2:])))]  # type: ignore[index]
-    if type(value) is random.Random:
-        return [(path, _Live(lambda: hash(value.getstate())))]
-    if isinstance(value, count):
-        return [(path, _Live(value.__repr__))]
-    if isinstance(value, partial):
-        return [(path, (value.func, value.args, value.keywords))]
-    if isinstance(value, MethodType):
-        return [(path, (value.__self__, value.__func__))]
-    if isinstance(value, FunctionType):
-        return _variables(value, own)
-    looked_into = own or isinstance(value, _HAVE_STATE)
-    attributes = getattr(value, "__dict__", None) if looked_into else None
-    return [(path, attributes)] if isinstance(attributes, Mapping) else []
-
-
-def _variables(function: FunctionType, own: bool) -> list[tuple[str, Any]]:
-    code, scope = function.__code__, function.__globals__
-    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-    variables = [(name, _Live(partial(getattr, cell, "cell_contents"))) for name, cell in cells]
-    if own:
-        variables += [(name, _Live(partial(scope.get, name))) for name in code.co_names if name in scope]
-    return variables
-
-
-def _is_machinery(owner: Any, name: Any) -> bool:
-    """What Python keeps in each class and torch in each module, as far as it does not bear on a call."""
-    if isinstance(owner, type):
-        return name != "__call__" and bool(name.startswith("__"))
-    return isinstance(owner, nn.Module) and name in _BOOKKEEPING
-
-
-def _is_atom(value: Any) -> bool:
-    return isinstance(value, _ATOMS)
-
-
-def _replaced(before: list[Any], now: list[Any]) -> Iterator[int]:
-    return compress(count(), map(is_not, before, now))
+def _keys(holder: Any) -> Any:
+    return holder if isinstance(holder, dict) else count() if isinstance(holder, list | tuple | deque) else [None]
 
 
 def _join(path: str, key: Any) -> str:
     if not isinstance(key, str):
         return f"{path}[{key}]" if isinstance(key, int) else path
-    return path if key in ("_modules", "_parameters", "_buffers") else f"{path}.{key}"
+    return path if key in _TABLES else f"{path}.{key}"
 
 
 def _same(before: Any, now: Any) -> bool:
     if isinstance(before, tuple) and isinstance(now, tuple):
         return len(before) == len(now) and all(map(_same, before, now))
-    return before is now or (_is_atom(before) and type(now) is type(before) and bool(before == now))
+    return before is now or (isinstance(before, _ATOMS) and type(now) is type(before) and bool(before == now))
+
+
+class Reads:
+    """The plain values that a third party's code names, such as ``self.steps``, on any of its branches."""
+
+    def __init__(self) -> None:
+        self.values: dict[tuple[str, str, int], tuple[Callable[[], Any], Any]] = {}
+        """By name, place and holder: how to read it, and what it was after the call."""
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        frames: list[FrameType] = []
+
+        def note(frame: FrameType, event: str, _: Any) -> None:
+            if event == "call" and is_users(module := frame.f_globals.get("__name__", "")):
+                frames.extend([] if module.startswith("rlframe_plugins.") else [frame])
+
+        profiler: Any = sys.getprofile()
+        collecting = gc.isenabled()
+        gc.disable()  # Its callbacks and finalisers are no part of the function.
+        sys.setprofile(note)
+        try:
+            yield
+        finally:
+            profiler.enable() if hasattr(profiler, "enable") else sys.setprofile(profiler)  # cProfile's is no function.
+            if collecting:
+                gc.enable()
+        for frame in frames:
+            for names, line in _dotted_names(frame.f_code):
+                with suppress(Exception):  # From a __getattr__, on a branch that the call did not take.
+                    self._add(frame, names, f" ({frame.f_code.co_filename}:{line})")
+
+    def _add(self, frame: FrameType, names: tuple[str, ...], place: str) -> None:
+        scope = frame.f_locals if names[0] in frame.f_locals else frame.f_globals
+        if len(names) == 1 and scope is not frame.f_globals and names[0] not in frame.f_code.co_freevars:
+            return
+        holder, read = None, partial(scope.get, names[0])
+        for depth, name in enumerate((*names[1:], ""), 1):
+            if isinstance(value := read(), _ATOMS + _MUTABLE):
+                self.values.setdefault((".".join(names[:depth]), place, id(holder)), (read, _plain(value)))
+                return
+            member = getattr(type(value), name, None)  # A method or a property has a frame of its own, if it is run.
+            if isinstance(value, Tensor) or (hasattr(member, "__get__") and type(member) is not MemberDescriptorType):
+                return
+            holder, read = value, partial(getattr, value, name, None)
+
+    def changed(self, later: "Reads | None" = None) -> str | None:
+        """Which value is another by now, or was in a later call. Only a later call shows a closure's variables."""
+        for key, (read, before) in self.values.items():
+            now = later.values[key][1] if later and key in later.values else read()
+            if now is not before and not _same(before, _plain(now)):
+                return f"it reads {key[0]}, which changes{key[1]}"
+        return None
+
+
+def _plain(value: Any) -> Any:
+    """Of a container, its length and the numbers among its first items."""
+    if not isinstance(value, _MUTABLE):
+        return value
+    items = islice(value.values() if isinstance(value, dict) else value, 16)
+    return len(value), *(item for item in items if isinstance(item, _ATOMS))
+
+
+@lru_cache(1024)
+def _dotted_names(code: CodeType) -> list[tuple[tuple[str, ...], int | None]]:
+    """Each variable that the code loads, with the attributes that it goes on to, and the line."""
+    found: list[tuple[tuple[str, ...], int | None]] = []
+    continues = False
+    for step in dis.get_instructions(code):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") or "LOAD_FAST" in step.opname:
+            name = step.argval[-1] if isinstance(step.argval, tuple) else step.argval
+            found.append(((name,), step.positions and step.positions.lineno))
+            continues = True
+        elif continues and step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            found[-1] = (*found[-1][0], step.argval), found[-1][1]
+        elif step.opname not in ("COPY", "EXTENDED_ARG"):
+            continues = False
+    return found
