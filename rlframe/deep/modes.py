@@ -74,16 +74,24 @@ class OnPolicyMode:
             """Numbers [B] that are fixed by the distribution in each row."""
             return policy.distribution(obs).log_prob(action)
 
+        def with_same_draws(obs: Tensor) -> Tensor:
+            with _same_draws(obs.device):
+                return probe(obs)
+
         self.statistics = [layer for layer in statistics_layers(policy) if layer.training]
         obs, others = random_rows(shape, 0), random_rows(shape, 1)
         others[0] = obs[0]
         with _same_draws(obs.device):
             with inference(policy):
                 action = policy.distribution(obs).sample()
+                repeated = with_same_draws(obs), with_same_draws(obs)
                 first, again, among_others = probe(obs), probe(obs), probe(others)
             with exploring(policy):
                 noisy = probe(obs)
         need = "an on-policy agent must know the probability with which each action was taken"
+        if _differ(*repeated):
+            cure = "a network gets one observation at a time, so stack frames with a wrapper"
+            raise InputError(("agent.network", f"remembers earlier calls, but {need}; {cure}"))
         if _differ(first, again):
             cure = "draw noise only `if self.training`, or use an off-policy agent"
             raise InputError(("agent.network", f"is random even in eval mode, but {need}; {cure}"))
@@ -94,7 +102,7 @@ class OnPolicyMode:
             log.warning("the policy's dropout and noise stay off, since %s", need)
         for layer in policy.modules():
             # cuDNN has no gradient for a recurrent layer in eval mode, and without dropout the modes are the same.
-            layer.training &= isinstance(layer, nn.RNNBase) and not layer.dropout
+            _set_mode(layer, layer.training and isinstance(layer, nn.RNNBase) and not layer.dropout)
 
     def moving_statistics(self) -> AbstractContextManager[None]:
         """Between two rollouts: a pass through the policy moves its running statistics."""
@@ -105,13 +113,24 @@ class OnPolicyMode:
 def _in_mode(training: bool, layers: Iterable[nn.Module]) -> Iterator[None]:
     switched = [layer for layer in layers if layer.training != training]
     for layer in switched:
-        layer.training = training
+        _set_mode(layer, training)
     try:
         with torch.no_grad():
             yield
     finally:
         for layer in switched:
-            layer.training = not training
+            _set_mode(layer, not training)
+
+
+def _set_mode(layer: nn.Module, training: bool) -> None:
+    """Of this layer alone, through its own ``train`` if it has one."""
+    if type(layer).train is nn.Module.train:
+        layer.training = training
+    elif layer.training != training:
+        inside = [(part, part.training) for part in layer.modules() if part is not layer]
+        layer.train(training)
+        for part, mode in inside:
+            _set_mode(part, mode)
 
 
 def _has_buffers(layer: nn.Module) -> bool:

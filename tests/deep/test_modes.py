@@ -45,7 +45,33 @@ class AlwaysNoisy(nn.Module):
         return x + torch.randn_like(x)
 
 
+class OwnSwitch(nn.Module):
+    """Its noise hangs on its override of ``train``, and it holds a layer that its author put in eval mode."""
+
+    def __init__(self):
+        super().__init__()
+        self.noise, self.quiet = 1.0, nn.Dropout(0.9).eval()
+
+    def train(self, mode=True):
+        self.noise = float(mode)
+        return super().train(mode)
+
+    def forward(self, x):
+        assert not self.quiet.training
+        return x + 9 * self.noise * torch.randn_like(x)
+
+
+class Remembers(nn.GRUCell):
+    hidden = None
+
+    def forward(self, x):
+        self.hidden = super().forward(x, self.hidden).detach()
+        return self.hidden
+
+
 LAYERS = {
+    "own switch": OwnSwitch,
+    "remembers": lambda: Remembers(8, 8),
     "plain": nn.Tanh,
     "noisy": lambda: Noisy(8),
     "dropout": lambda: nn.Dropout(0.5),
@@ -97,9 +123,9 @@ SEEN = np.ones((1, 3), np.float32)
 
 
 @pytest.mark.parametrize("executor", ["auto", "eager"])
-@pytest.mark.parametrize("name", ["dqn", "c51"])
-def test_a_noisy_network_explores_and_is_evaluated_without_noise(name, executor):
-    agent = agent_with("noisy", GREEDY | {"name": name}, executor=executor)
+@pytest.mark.parametrize(("name", "layer"), [("dqn", "noisy"), ("c51", "noisy"), ("dqn", "own switch")])
+def test_a_noisy_network_explores_and_is_evaluated_without_noise(name, layer, executor):
+    agent = agent_with(layer, GREEDY | {"name": name}, executor=executor)
     assert {agent.act(SEEN, explore=True).item() for _ in range(100)} == {0, 1, 2}
     assert len({agent.act(SEEN, explore=False).item() for _ in range(100)}) == 1
 
@@ -149,7 +175,7 @@ STILL = {"rollout_steps": 16, "lr": 0}
 
 
 @pytest.mark.parametrize("shared", [False, True])
-@pytest.mark.parametrize("layer", ["plain", "noisy", "dropout", "batch norm", "own statistics"])
+@pytest.mark.parametrize("layer", ["plain", "own switch", "noisy", "dropout", "batch norm", "own statistics"])
 def test_the_first_ratio_of_ppo_is_1(layer, shared):
     config = STILL | {"name": "ppo", "shared_network": shared, "batch_size": 8, "epochs": 2}
     assert_learns_from_the_policy_that_acted(agent := agent_with(layer, config, CONTINUOUS, "eager"))
@@ -178,6 +204,11 @@ def test_every_on_policy_agent_learns_from_the_policy_that_acted(options):
 def test_a_policy_whose_ratio_cannot_be_1_is_refused(layer, reason, actions):
     with pytest.raises(rlframe.InputError, match=f"agent.network: {reason}.* even in eval mode"):
         agent_with(layer, {"name": "ppo"}, actions)
+
+
+def test_a_policy_with_a_hidden_state_is_refused_for_that():
+    with pytest.raises(rlframe.InputError, match=r"agent\.network: remembers earlier calls"):
+        agent_with("remembers", {"name": "ppo"})
 
 
 @pytest.mark.parametrize(("layer", "said"), [("dropout", True), ("noisy", True), ("batch norm", False)])
