@@ -18,14 +18,15 @@ from rlframe.interfaces.state import State, capture
 from rlframe.run.api import resume
 from rlframe.run.loop import Training
 from rlframe.run.policy import load_policy
+from rlframe.saving.form import LAYERS
 from rlframe.spaces.description import Space
 from rlframe.testing.holdings import OUTSIDE, snapshot
 from rlframe.testing.trial import Watcher, look_at_end, trained
 from rlframe.testing.verdict import Case, attributes, differences, leaves, require
 from rlframe.testing.walk import PLACES, STEPS, Log, Walk, observation, plain_spaces, walk
 
-PAUSE = 172
-"""The step of the checkpoint: after the first updates, and in the middle of a rollout."""
+PAUSE = 492
+"""The step of the checkpoint: after some forty updates, and in the middle of a rollout."""
 
 
 def cases(spec: AgentSpec) -> Iterator[Case]:
@@ -101,7 +102,7 @@ def resumes(spec: AgentSpec, seed: int, observations: Space | None = None) -> No
         ends.append({"actions": log.copy(), **state_of(training)})
 
     env, watcher = walk(spec, observations, log), Watcher(checkpoint=pause, end=end)
-    with trained(spec, env, seed, 2 * PAUSE - 8, watcher, checkpoint_every=PAUSE) as run:
+    with trained(spec, env, seed, PAUSE + 164, watcher, checkpoint_every=PAUSE) as run:
         watcher = Watcher(start=go_on, end=end)
         resume(run.with_name("paused"), env=env, hooks=[watcher], progress=False)
     if spec.reproducible:
@@ -156,7 +157,11 @@ def saved_policy(spec: AgentSpec, seed: int, observations: Space | None = None) 
         policy = load_policy(run, env=env)
         before = _floats(policy.agent.policy_state())
         loaded = greedy(policy.agent, policy.context.observations.encode)
-        moved = attributes(differences(before, _floats(policy.agent.policy_state())))
+        after = _floats(policy.agent.policy_state())
+        greedy(policy.agent, policy.context.observations.encode)
+        # A layer may keep its last input. That is no statistic, if it is the same after the same calls again.
+        first = [path for path in differences(before, after) if LAYERS not in path]
+        moved = attributes(first + differences(after, _floats(policy.agent.policy_state())))
         unsaved = attributes(differences(_floats(learned[0]), _floats(snapshot(policy.agent))), most=0)
     require(not moved, f"acting without exploration changes {moved}", "statistics are updated in act; use observe")
     # An agent may act at random even so, as one that breaks ties or evaluates a random policy does.

@@ -1,5 +1,6 @@
 """Finds the checks of a plugin, and runs them."""
 
+import logging
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -45,6 +46,8 @@ class Check:
 
     def judge(self) -> tuple[Literal["passed", "skipped"], str]:
         """The same, with a note for the author. A plugin that refuses all that the check can offer is skipped."""
+        log = logging.getLogger("rlframe")
+        log.addFilter(quiet := lambda record: "runs eagerly" not in str(record.msg))  # fast_equals_eager says it once.
         try:
             return "passed", self.run() or ""
         except NotApplicable as reason:
@@ -53,6 +56,8 @@ class Check:
             raise
         except Exception as error:
             raise _crash(error) from error
+        finally:
+            log.removeFilter(quiet)
 
     def __str__(self) -> str:
         return f"{self.kind}-{self.plugin}-{self.name}"

@@ -174,6 +174,12 @@ def test_a_plugin_without_the_promise_is_told_why_it_cannot_make_it():
     assert "Plain could not promise" in notes["fast_equals_eager"]
 
 
+def test_a_network_may_keep_its_last_input_and_no_check_repeats_that_it_runs_eagerly(caplog):
+    only = "--only", "saved_policy"
+    assert check("network", "networks", "plain fault=keeps_its_input", *only, exit_code=0, status="passed")
+    assert not caplog.messages
+
+
 def test_a_network_is_probed_in_a_space_that_it_takes():
     only = "--only", "outputs", "--only", "resume"
     assert len(check("network", "networks", "plain fault=only_images", *only, exit_code=0, status="passed")) == 2
