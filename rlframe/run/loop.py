@@ -25,6 +25,7 @@ from rlframe.run.global_generators import global_state, set_global_state
 from rlframe.run.metrics import FIRST_COLUMNS, MetricsFile, Reports
 from rlframe.run.policy import policy_record
 from rlframe.run.signals import Interrupted, Signals, Stopped, unhurried
+from rlframe.saving.parts import Parts
 from rlframe.wiring.hooks import runs_user_code
 from rlframe.wiring.registry import added_sources
 
@@ -47,7 +48,7 @@ class Training:
     ) -> None:
         self.config, self.envs, self._agent, self.context = config, envs, agent, context
         self._loan: ExitStack | None = None
-        self._hooks_hold_agent = False
+        self._hooks_hold_agent, self._parts = False, Parts(agent, "agent")
         self.step = self.episodes = 0
         self.evaluation: Evaluation | None = None
         """The latest."""
@@ -189,6 +190,7 @@ class Training:
 
     @contextmanager
     def _saving_on_failure(self) -> Iterator[None]:
+        self._parts = Parts(self._agent, "agent")  # With what hooks put in at the start, as they do again in a resume.
         try:
             yield
         except Interrupted:
@@ -226,6 +228,7 @@ class Training:
             self._count_episodes()
         self._metrics.sync()
         try:
+            self._parts.check()
             path = self.folder.write_checkpoint(self.step, self._state(with_envs))
         except InputError as error:  # State that could be saved at the start has changed its kind.
             store.save(self.folder.policy, "policy", policy)

@@ -133,6 +133,8 @@ def _tensor(value: Any, where: str) -> dict[str, Any]:
     if value.layout != torch.strided or value.is_quantized or value.is_meta or torch.nn.parameter.is_lazy(value):
         raise _refusal(f"{type(value).__name__} without ordinary memory", where)
     saved: dict[str, Any] = {TYPE: "tensor", "requires_grad": value.requires_grad and value.is_leaf}
+    if value.is_leaf and value.grad is not None:
+        saved["grad"] = _tensor(value.grad, f"{where}.grad")
     if value.is_cpu and _on_accelerator.get():
         saved["stays_on_cpu"] = True
     value = value.detach().cpu().resolve_conj().resolve_neg()

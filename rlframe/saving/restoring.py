@@ -4,6 +4,7 @@ import random
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from copy import copy
 from enum import Enum
 from functools import partial
@@ -32,6 +33,8 @@ _DICTS: dict[str, Any] = {"dict": dict, "Counter": Counter, "OrderedDict": Order
 _DEFAULTS = {None: None} | {cls.__name__: cls for cls in (int, float, list, dict, deque, Counter)}
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 _NUMBERS: dict[str, Any] = {"complex": complex, "slice": slice, "range": range}
+_outer: ContextVar["Restoring | None"] = ContextVar("outer", default=None)
+"""The pass that a nested ``Stateful`` is part of, since it may have been built with its owner's list or array."""
 
 
 def restore(current: Any, saved: Any, where: str = "") -> Any:
@@ -40,7 +43,7 @@ def restore(current: Any, saved: Any, where: str = "") -> Any:
 
 
 def restore_attributes(owner: object, saved: Mapping[str, Any]) -> None:
-    Restoring().attributes(owner, saved, type(owner).__name__)
+    (_outer.get() or Restoring()).attributes(owner, saved, type(owner).__name__)
 
 
 class Restoring:
@@ -119,6 +122,8 @@ class Restoring:
         )
 
     def _object(self, current: Any, saved: Any, where: str) -> Any:
+        if isinstance(saved, dict) and CLASS in saved and saved[CLASS][1] != type(current).__qualname__:
+            return self._lacking(saved, f"a {saved[CLASS][1]}", where)
         with self.on_device_of(current):
             if is_torch(current, "nn.Module"):
                 torch_objects.load_module(current, saved, self, where)
@@ -128,7 +133,11 @@ class Restoring:
             if is_torch(current, "optim.Optimizer"):
                 torch_objects.load_optimizer(current, saved, self, where)
             elif getattr(current.state_dict, "gives_saved_form", False):
-                current.load_state_dict(saved)
+                token = _outer.set(self)
+                try:
+                    current.load_state_dict(saved)
+                finally:
+                    _outer.reset(token)
             else:
                 current.load_state_dict(self.decoded(saved, where))
         return current
@@ -153,9 +162,13 @@ class Restoring:
             old = [item if hasattr(item, "load_state_dict") or callable(item) else None for item in old]
             old += [None] * (len(listed) - len(old))
         items = [self.value(old[index], item, f"{where}[{index}]") for index, item in enumerate(listed)]
-        unchanged = same_length and all(map(_is_same, old, items))
-        if unchanged and type(current) is _bare_type(saved):
-            return current
+        if type(current) is _bare_type(saved):  # Something else may hold it too.
+            if isinstance(current, tuple):
+                return current if same_length and all(map(_is_same, old, items)) else tuple(items)
+            if isinstance(current, list) or (isinstance(current, deque) and current.maxlen == saved["maxlen"]):
+                current.clear()
+                current.extend(items)
+                return current
         if isinstance(saved, list):
             if isinstance(current, deque):
                 return deque(items, current.maxlen)
@@ -255,13 +268,13 @@ def _numpy_generator(current: Any, saved: dict[str, Any]) -> Any:
 
 
 def _bare_type(saved: Any) -> type | None:
-    return list if isinstance(saved, list) else tuple if saved[TYPE] == "tuple" and CLASS not in saved else None
+    if isinstance(saved, list):
+        return list
+    return None if CLASS in saved else {"tuple": tuple, "deque": deque}[saved[TYPE]]
 
 
 def _is_same(one: Any, other: Any) -> bool:
-    return one is other or (
-        type(one) is type(other) and isinstance(one, int | float | str) and repr(one) == repr(other)
-    )
+    return one is other or (isinstance(one, int | float | str) and (type(one), repr(one)) == (type(other), repr(other)))
 
 
 def _bound(saved: dict[str, Any]) -> dict[str, Any]:

@@ -29,6 +29,7 @@ def tensor(current: Any, saved: Any, device: Any, where: str) -> Any:
         result = loaded.to(current.device, copy=True)
     if typed and "requires_grad" in saved and result.is_leaf:
         result.requires_grad_(saved["requires_grad"])
+        result.grad = tensor(result.grad, saved["grad"], result.device, f"{where}.grad") if "grad" in saved else None
     return result
 
 

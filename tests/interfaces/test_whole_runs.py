@@ -67,3 +67,40 @@ def test_a_run_refuses_what_a_layer_cannot_save_before_its_first_step():
     with pytest.raises(rlframe.InputError, match=r"extra\.seen is a set"):
         rlframe.train(config(Unsavable, "run"), progress=False)
     assert not Path("run").exists()
+
+
+def changing(change):
+    class Changing(PPOAgent):
+        def setup(self):
+            super().setup()
+            self.a, self.b, self.old, self.phase = nn.Linear(1, 1), nn.Linear(1, 1), None, self.update
+            self.chosen, self.spare, self.sgd = self.a, nn.Linear(1, 1), torch.optim.SGD(self.a.parameters())
+
+        def observe(self, transition):
+            if self.steps == 180:
+                vars(self).update(change(self))
+            return super().observe(transition)
+
+    return config(Changing, "run")
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (lambda agent: {"chosen": agent.b}, "chosen has been replaced"),
+        (lambda agent: {"a": agent.b, "b": agent.a}, "a has been replaced"),
+        (lambda agent: {"a": nn.Linear(1, 1)}, "a has been replaced"),
+        (lambda agent: {"a": nn.Linear(1, 1), "chosen": nn.Linear(1, 1)}, "chosen is shared in another way"),
+        (lambda agent: {"phase": agent.learn}, "phase has been replaced"),
+        (lambda agent: {"sgd": torch.optim.Adam(agent.a.parameters())}, "sgd has been replaced"),
+        (lambda agent: {"old": nn.Linear(1, 1)}, "old was made after the start"),
+    ],
+    ids=["alias", "swap", "still held", "parted", "function", "class", "new"],
+)
+def test_a_part_that_a_resume_would_not_find_is_refused_at_the_first_checkpoint_that_holds_it(change, named):
+    with pytest.raises(rlframe.RunError, match=f"at step 300 with the policy saved, but no checkpoint: agent.{named}"):
+        rlframe.train(changing(change), progress=False)
+
+
+def test_a_part_may_give_way_to_another_of_its_class():
+    rlframe.train(changing(lambda agent: {"spare": nn.Linear(1, 1), "phase": agent.update}), progress=False)

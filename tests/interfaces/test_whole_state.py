@@ -421,3 +421,32 @@ def test_a_class_that_a_file_names_is_not_imported(tmp_path, monkeypatch):
         other.load_state_dict(saved)
     assert (other.memory.h, other.memory.c) == (1, 2)
     assert "theirs" not in sys.modules
+
+
+@pytest.mark.parametrize("make", [list, partial(deque, maxlen=3)])
+def test_a_sequence_that_a_nested_object_shares_stays_shared(make):
+    old, new = (Holder(recent=recent, inner=Holder(recent=recent)) for recent in (make(), make()))
+    old.recent.append(1.5)
+    new.load_state_dict(old.state_dict())
+    assert new.recent is new.inner.recent
+    assert list(new.recent) == [1.5]
+
+
+def test_a_list_that_a_nested_object_no_longer_shares_comes_back_as_two():
+    old, new = (Holder(recent=recent, inner=Holder(recent=recent)) for recent in ([], []))
+    old.recent = [1.5]
+    restore(new, capture(old, "old"))
+    assert (new.recent, new.inner.recent) == ([1.5], [])
+
+
+def test_a_bare_tensor_keeps_its_gradient():
+    old, new = (Holder(alpha=torch.ones((), requires_grad=True)) for _ in range(2))
+    (3 * old.alpha).backward()
+    new.load_state_dict(old.state_dict())
+    assert new.alpha.grad == 3
+
+
+def test_the_state_of_one_class_does_not_go_into_another():
+    old, new = (Holder(optimizer=kind([torch.ones(1)])) for kind in (optim.SGD, optim.Adam))
+    with pytest.raises(InputError, match=r"Holder\.optimizer cannot be restored: it was a SGD"):
+        new.load_state_dict(old.state_dict())
