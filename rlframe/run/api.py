@@ -79,10 +79,18 @@ def train(
     with ExitStack() as held:
         if isinstance(config, str | os.PathLike) and os.path.isfile(file := user_path(config)):  # noqa: PTH113
             held.enter_context(distrusting(*(record.parent for record in file.parent.glob("run.json"))))
-        checked = load_config(RunConfig, config, overrides, last={"env": {"id": None}} if env is not None else {})
+        overrides = list(overrides) if isinstance(overrides, Iterator) else overrides
+        load = partial(load_config, RunConfig, config, overrides)
+        checked = load(last={"env": {"id": None}} if env is not None else {})
         if checked.out:
             RunFolder(checked.out).refuse_if_used()
         record = provenance(checked, env)
+
+        @cache
+        def sized(num_envs: int) -> RunConfig:
+            """A factory's vector env has its own size, and the agent's defaults depend on it."""
+            same = num_envs == checked.env.num_envs
+            return checked if same else load(last={"env": {"id": None, "num_envs": num_envs}} if env else {})
 
         @cache
         def claim() -> RunFolder:
@@ -92,11 +100,11 @@ def train(
             return folder
 
         def begin(training: Training) -> RunFolder:
-            checked.agent.check_budget(training.envs.num_envs, checked.steps)
-            claim().write_settings(checked, record | {"env": training.envs.description})
+            training.config.agent.check_budget(training.envs.num_envs, checked.steps)
+            claim().write_settings(training.config, record | {"env": training.envs.description})
             return claim()
 
-        return _run(checked, env, record, list(hooks), progress, begin)
+        return _run(checked, env, record, list(hooks), progress, begin, sized=sized)
 
 
 def resume(
@@ -125,6 +133,8 @@ def resume(
 def rehearse(config: RunConfig, env: MakeEnv | None) -> None:
     """Refuse all that ``train`` would, without training or writing anything."""
     with _prepared(config, EnvFactory(config.env, env, config.seed), {}, None) as training:
+        if env is not None and (count := training.envs.num_envs) != config.env.num_envs:
+            raise InputError(("env.num_envs", f"should be {count} in a sweep, since the factory makes {count} envs"))
         _hooks(config, (), progress=False)
         config.agent.check_budget(training.envs.num_envs, config.steps)
 
@@ -182,11 +192,12 @@ def _run(
     progress: bool,
     begin: Callable[[Training], RunFolder],
     spaces: State | None = None,
+    sized: Callable[[int], RunConfig] | None = None,
 ) -> Run:
     """``begin`` has the last chance to refuse, and readies the folder. ``spaces`` are a checkpoint's."""
     factory = EnvFactory(config.env, env, config.seed, masked=bool(spaces and spaces["masked"]))
     while True:
-        with _prepared(config, factory, record, spaces) as training:
+        with _prepared(config, factory, record, spaces, sized) as training:
             relay = _hooks(config, hooks, progress)
             folder = begin(training)
             try:
@@ -201,10 +212,23 @@ def _run(
 
 
 @contextmanager
-def _prepared(config: RunConfig, factory: EnvFactory, record: State, spaces: State | None) -> Iterator[Training]:
+def _prepared(
+    config: RunConfig,
+    factory: EnvFactory,
+    record: State,
+    spaces: State | None,
+    sized: Callable[[int], RunConfig] | None = None,
+) -> Iterator[Training]:
     """Make the envs and the agent. All that can be refused is, before any file is written."""
     spec = config.agent
-    codecs, fits = Codecs.stored(spec, spaces) if spaces else None, partial(check_run_memory, config)
+    codecs = Codecs.stored(spec, spaces) if spaces else None
+
+    def fits(observations: Any, actions: Any, num_envs: int) -> None:
+        nonlocal config, spec
+        config = sized(num_envs) if sized else config
+        spec = config.agent
+        check_run_memory(config, observations, actions, num_envs)
+
     with (
         watched(),
         in_use(factory.make),

@@ -80,6 +80,8 @@ def split_override(override: str) -> tuple[str, Any]:
 def _apply(config: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
     if not re.fullmatch(r"[^.\s]+(\.[^.\s]+)*", key):
         raise InputError(f"{key[:80]!r} is not a key; write one such as agent.estimator.lam")
+    if isinstance(value, Spec):  # It replaces the options below it, also those that it leaves to the run.
+        config = _apply(config, key, None)
     for part in reversed(key.split(".")):
         value = {part: value}
     merged: dict[str, Any] = merge(config, plain(value))

@@ -77,7 +77,7 @@ def plain(value: Any, key: str = "") -> Any:
         if is_argument := _is_argument(path):
             value = tagged(value)
         if isinstance(value, Spec):
-            value = value.to_config()
+            value = _as_given(value)
         elif isinstance(value, np.generic | np.ndarray):
             value = value.tolist()
         elif is_omegaconf(value):
@@ -99,6 +99,16 @@ def plain(value: Any, key: str = "") -> Any:
         raise InputError((".".join(path), f"a {type(value).__name__} cannot be stored in a config{hint}"))
 
     return copy(value, tuple(key.split(".")) if key else ())
+
+
+def _as_given(spec: Spec) -> dict[str, Any]:
+    """Its config, without the defaults that an agent chooses by the number of envs. A run of many shows which."""
+    config = spec.to_config()
+    if for_run := getattr(spec, "for_run", None):
+        chosen = for_run(1000, 100_000).model_fields_set - spec.model_fields_set
+        inner = {name: _as_given(one) for name, one in vars(spec).items() if hasattr(one, "for_run")}
+        return {name: one for name, one in config.items() if name not in chosen} | inner
+    return config
 
 
 def _is_argument(path: tuple[str, ...]) -> bool:

@@ -11,6 +11,8 @@ import yaml
 from gymnasium.spaces import Box
 
 import rlframe
+from rlframe.run.folder import RunFolder
+from rlframe.wiring.config import load_config
 from runs import SMALL_PPO, SMALL_SAC, assert_same_run, python, rows, tensors
 from toy_envs import Spaces
 
@@ -149,3 +151,28 @@ def test_a_loaded_policy_may_be_called_from_two_threads():
     finally:
         sys.setswitchinterval(interval)
     assert np.array_equal(together, [policy(obs) for obs in observations])
+
+
+def stored_rollout(run):
+    config = RunFolder(run).read_config()
+    return config["env"]["num_envs"], config["agent"]["rollout_steps"]
+
+
+def test_default_rollouts_suit_the_size_of_a_factorys_vector_env():
+    def make():
+        return gym.make_vec("CartPole-v1", 32, "sync")
+
+    config = {"agent": {"name": "ppo", "epochs": 1}, "steps": 2048, "eval": {"episodes": 0}}
+    named = rlframe.train(config | {"env": {"id": "CartPole-v1", "num_envs": 32}}, progress=False)
+    run = rlframe.train(config, env=make, progress=False)
+    assert stored_rollout(run) == stored_rollout(named) == (32, 64)
+    assert rlframe.resume(run, steps=4096, env=make, progress=False).steps in range(4096, 4096 + 32)
+
+
+@pytest.mark.parametrize(("options", "length"), [({}, 64), ({"rollout_steps": 2048}, 2048)])
+def test_an_agent_given_as_an_object_leaves_its_unset_rollout_to_the_run(options, length):
+    agent = rlframe.build("agent", {"name": "ppo"} | options)
+    env = {"id": "CartPole-v1", "num_envs": 32}
+    assert load_config(rlframe.RunConfig, {"env": env, "agent": agent}).agent.rollout_steps == length
+    over = load_config(rlframe.RunConfig, {"env": env, "agent": {"name": "ppo", "rollout_steps": 5}}, {"agent": agent})
+    assert over.agent.rollout_steps == length

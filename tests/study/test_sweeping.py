@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 
 import rlframe
@@ -123,3 +124,12 @@ def test_a_finished_variant_is_found_again_under_another_label():
 def test_an_infinite_value_keeps_its_name():
     sweep = inline_sweep(["env.kwargs.at=1000,.inf"], seeds=1)
     assert [variant.label for variant in sweep.variants] == ["at=1000", "at=inf"]
+
+
+def test_a_sweep_must_be_told_the_size_of_a_factorys_vector_env():
+    def make():
+        return gym.make_vec("FrozenLake-v1", 4, "sync")
+
+    with pytest.raises(rlframe.InputError, match=r"env\.num_envs: should be 4"):
+        inline_sweep(env=make, seeds=1)
+    assert [run.status for run in inline_sweep({"env.num_envs": 4}, env=make, seeds=1).runs] == ["finished"]
