@@ -104,6 +104,7 @@ def resumes(spec: AgentSpec, seed: int, observations: Space | None = None) -> No
     env, watcher = walk(spec, observations, log), Watcher(checkpoint=pause, end=end)
     with trained(spec, env, seed, PAUSE + 164, watcher, checkpoint_every=PAUSE) as run:
         watcher = Watcher(start=go_on, end=end)
+        log.clear()  # The factory holds it, and would pass for other code.
         resume(run.with_name("paused"), env=env, hooks=[watcher], progress=False)
     if spec.reproducible:
         lost, apart = differences(paused[0], restored[0]), attributes(differences(*ends))

@@ -27,7 +27,7 @@ def plain_spaces(spec: AgentSpec) -> tuple[Space, Space]:
 def walk(spec: AgentSpec, observations: Space | None = None, log: Log | None = None) -> "partial[Walk]":
     """A factory of the env, in an agent's plain spaces or with other observations."""
     plain, actions = plain_spaces(spec)
-    return partial(Walk, plain if observations is None else observations, actions, False, [] if log is None else log)
+    return partial(Walk, plain if observations is None else observations, actions, False, log)
 
 
 def observation(space: Space, place: int) -> Any:
@@ -46,9 +46,9 @@ def observation(space: Space, place: int) -> Any:
 class Walk(gymnasium.Env[Any, Any]):
     """Wanders among a few places. Episodes terminate in the last, or are truncated after a few steps."""
 
-    def __init__(self, observations: Space, actions: Space, masked: bool, log: Log) -> None:
+    def __init__(self, observations: Space, actions: Space, masked: bool, log: Log | None) -> None:
         self.observation_space, self.action_space, self.masked = observations, actions, masked
-        self.log = log
+        self.log = [] if log is None else log
         """Each action, and whether its mask allowed it."""
         self.place = self.age = 0
         if observations == spaces.Discrete(PLACES) and isinstance(actions, spaces.Discrete):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from runs import cli
+from runs import cli, python
 from sandbox import own_registry
 
 FAULTY = Path(__file__).parents[1] / "testing" / "fixtures" / "faulty_estimators.py"
@@ -61,3 +61,9 @@ def test_bad_input_is_no_failed_check(arguments, message):
     result = cli("check", *arguments)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("words", ["agent q_learning --only resume", "logger tensorboard"])
+def test_a_check_that_resumes_sees_no_change_of_code(words):
+    result = python("-m", "rlframe", "check", *words.split())
+    assert (result.returncode, "has changed" in result.stdout + result.stderr) == (0, False)
