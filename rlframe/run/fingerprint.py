@@ -4,6 +4,7 @@ Code that can be imported by name counts by its source files. Other code, such a
 notebook, counts by its bytecode and by the globals that it reads. Paths, line numbers and addresses never count.
 """
 
+import copyreg
 import dis
 import hashlib
 import importlib.util
@@ -18,6 +19,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 VERSIONED = frozenset({"gymnasium", "numba", "numpy", "pydantic", "scipy", "torch"})
 """Libraries that count by their version. They are large, and nobody edits them."""
@@ -29,20 +31,32 @@ _BOOKKEEPING = ("_abc_impl", "_np_random")
 
 def fingerprint(*values: Any) -> str | None:
     """None where some part cannot be read, such as an open file or a socket, so that sameness cannot be known."""
-    reader = _Reader()
-    try:
-        reader.read(values)
-    except Exception:  # Any object's own __reduce__ may have run.
-        return None
-    return reader.digest.hexdigest()[:32]
+    reader = _reading(values)
+    return None if reader.obstacle else reader.digest.hexdigest()[:32]
+
+
+def obstacle(*values: Any) -> str | None:
+    """The type of the part that cannot be read."""
+    return _reading(values).obstacle
+
+
+def named_files(*values: Any) -> set[str]:
+    """The texts among these values and their code that are paths of files."""
+    return set(filter(os.path.isfile, _reading(values).texts))
 
 
 def packages(*values: Any) -> set[str]:
     """The top-level packages and modules whose source files count in the fingerprint of these values."""
+    return {key for key in _reading(values).code if isinstance(key, str)}
+
+
+def _reading(values: Any) -> "_Reader":
     reader = _Reader()
-    with suppress(Exception):
+    try:
         reader.read(values)
-    return {key for key in reader.code if isinstance(key, str)}
+    except Exception:  # Any object's own __reduce__ may have run.
+        reader.obstacle = f"{reader.last.__module__}.{reader.last.__qualname__}"
+    return reader
 
 
 def bindings(value: Any) -> tuple[str | None, str | None]:
@@ -60,11 +74,13 @@ class Module(str):
 
 
 class _Reader:
-    reads_files = True
+    last: type
+    obstacle: str | None = None
 
     def __init__(self) -> None:
         self.digest = hashlib.sha256()
         self.open: list[int] = []
+        self.texts: set[str] = set()
         self.code: dict[Any, int] = {}
         """The functions, classes and modules that were read, by number."""
 
@@ -72,10 +88,12 @@ class _Reader:
         self.digest.update(repr(words).encode())
 
     def read(self, value: Any) -> None:
+        self.last = type(value)
         if isinstance(value, Module):
             self.module(value)
         elif isinstance(value, str | os.PathLike):
-            self.write(os.fspath(value), self.reads_files and _data_file(os.fspath(value)))
+            self.write(os.fspath(value))
+            self.texts.add(os.fspath(value))
         elif value is None or value is ... or type(value) in (bool, int, float, complex, bytes):
             self.write(value)
         elif isinstance(value, np.ndarray) and value.dtype != object:
@@ -108,7 +126,7 @@ class _Reader:
             if isinstance(value, type):
                 self.read(value.__bases__)
         elif isinstance(value, type):
-            members = {name: member for name, member in vars(value).items() if _is_written(name, member)}
+            members = {name: member for name, member in vars(value).items() if _is_written(value, name)}
             self.read((value.__bases__, sorted(members.items())))
         else:
             imported = [Module(name) for name in _names(value.__code__, "IMPORT_NAME")]
@@ -125,13 +143,13 @@ class _Reader:
         for path in _source_files(top):
             source = path.read_bytes()
             self.write(hashlib.sha256(source).digest())
-            if not (_is_installed(path) or top in ("rlframe", "rlframe_plugins")):
+            if not (is_installed(path) or top in ("rlframe", "rlframe_plugins")):
                 for imported in _imports(source):
                     self.imported(imported.partition(".")[0])
 
     def imported(self, top: str) -> None:
         """An installed library that is merely imported counts by its version."""
-        if top and top not in sys.stdlib_module_names and any(map(_is_installed, _locations(top))):
+        if top and top not in sys.stdlib_module_names and any(map(is_installed, _locations(top))):
             self.write(top, version(top))
         else:
             self.module(top)
@@ -139,8 +157,6 @@ class _Reader:
 
 class _BindingReader(_Reader):
     """Code counts by its name, so that it may be edited. A lambda has none, so its body counts."""
-
-    reads_files = False
 
     def __init__(self) -> None:
         super().__init__()
@@ -158,7 +174,7 @@ class _BindingReader(_Reader):
             self.bodies.append(code := value.__code__)
             *values, read = _bound(value)
             top, own = str(value.__module__).partition(".")[0], _names(code, "STORE_GLOBAL")
-            if top == "rlframe" or top in sys.stdlib_module_names or _is_installed(Path(code.co_filename)):
+            if top == "rlframe" or top in sys.stdlib_module_names or is_installed(Path(code.co_filename)):
                 read = {}
             read = {name: one for name, one in read.items() if not (name in own or isinstance(one, ModuleType))}
             self.read((code if value.__name__ == "<lambda>" else None, values, read))
@@ -192,16 +208,19 @@ def _parts(value: Any) -> Any:
         return [item for item in value.items() if item[0] not in _BOOKKEEPING]
     if hasattr(value, "detach"):  # A torch tensor would reduce to the address of its storage.
         return (value.detach().cpu().numpy(),)
-    reduced = (value.__name__,) if isinstance(value, np.ufunc) else value.__reduce_ex__(4)
+    if isinstance(value, np.ufunc):
+        return (value.__name__,)
+    reduce = copyreg.dispatch_table.get(type(value))
+    reduced = reduce(value) if reduce else value.__reduce_ex__(4)
     parts = (reduced,) if isinstance(reduced, str) else reduced
     return type(value), *(list(part) if isinstance(part, Iterator) else part for part in parts)
 
 
-def _is_written(name: str, member: Any) -> bool:
+def _is_written(owner: type, name: str) -> bool:
     """Whether a class's author put it there, and not Python or pydantic."""
-    if isinstance(member, FunctionType):
+    if isinstance(vars(owner)[name], FunctionType):
         return True
-    return not (name.startswith(("__", "model_")) or name in _BOOKKEEPING)
+    return not (name.startswith(("__", "model_") if issubclass(owner, BaseModel) else "__") or name in _BOOKKEEPING)
 
 
 def _names(code: CodeType, *operations: str) -> list[str]:
@@ -231,7 +250,7 @@ def _source_files(top: str) -> list[Path]:
     return [file for place in places for file in ([place] if place.is_file() else sorted(place.rglob("*.py")))]
 
 
-def _is_installed(path: Path) -> bool:
+def is_installed(path: Path) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
 
 
@@ -242,8 +261,8 @@ def version(distribution: str) -> str | None:
     return None
 
 
-def _data_file(text: str) -> object:
-    """Text that names a file, such as a map or a model, stands for what is in it too."""
+def file_content(text: str) -> object:
+    """A digest of the file at this path, or None if there is none."""
     if not os.path.isfile(text):  # noqa: PTH113 - Path.is_file raises on long text.
         return None
     status = Path(text).stat()

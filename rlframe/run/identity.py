@@ -9,7 +9,17 @@ from typing import Any
 
 from rlframe.run.config import RunConfig
 from rlframe.run.factory import EnvFactory, MakeEnv
-from rlframe.run.fingerprint import VERSIONED, Module, bindings, fingerprint, packages, version
+from rlframe.run.fingerprint import (
+    VERSIONED,
+    Module,
+    bindings,
+    file_content,
+    fingerprint,
+    named_files,
+    obstacle,
+    packages,
+    version,
+)
 from rlframe.run.lookup import env_spec, wrapper_class
 from rlframe.run.processes.code import portable_entry_point
 from rlframe.run.processes.module_data import envs_at_work, own_data
@@ -36,20 +46,33 @@ def data_identity(config: RunConfig, env: MakeEnv | None) -> str | None:
 
     It is apart from ``code_identity``, since an env may change them as it runs, as with a counter or a cache.
     """
+    return fingerprint(_data(config, env))
+
+
+def incomparable(config: RunConfig, env: MakeEnv | None) -> str | None:
+    """The type of the object for which ``code_identity`` is None."""
+    return obstacle(_code(config, env))
+
+
+def mentioned_files(config: RunConfig, env: MakeEnv | None) -> set[str]:
+    return named_files(_code(config, env), _data(config, env))
+
+
+def _data(config: RunConfig, env: MakeEnv | None) -> list[Any]:
     used, held = packages(*_code(config, env)), sorted(own_data().items())
     data = [sorted(values.items()) for name, values in held if name.partition(".")[0] in used]
-    return fingerprint([(path, pickle.loads(pickled)) for values in data for path, pickled in values])
+    return [(path, pickle.loads(pickled)) for values in data for path, pickled in values]
 
 
 def _code(config: RunConfig, env: MakeEnv | None) -> tuple[Any, ...]:
     vector = config.env.vector == "native"
-    factory = EnvFactory(config.env, env)
+    factory, texts = EnvFactory(config.env, env), _texts([config.env.to_config(), config.agent.to_config()])
     return (
         factory.make or _registration(str(config.env.id)),
         [wrapper_class(wrapper["name"], vector=vector) for wrapper in config.env.wrappers],
         [type(component) for component in components(config.agent)],
         [_plugin_module(source) for source in registry.added_sources()],
-        [text for text in _texts([config.env.to_config(), config.agent.to_config()]) if _may_be_a_file(text)],
+        [file_content(text) for text in texts if _may_be_a_file(text)],
         [Module("rlframe"), Module("rlframe_plugins"), sys.version_info[:2], *map(version, sorted(VERSIONED))],
     )
 

@@ -19,8 +19,9 @@ from rlframe.run.config import RunConfig
 from rlframe.run.factory import MakeEnv
 from rlframe.run.files import atomic, writing
 from rlframe.run.folder import RunFolder
-from rlframe.run.identity import code_identity
+from rlframe.run.identity import code_identity, mentioned_files
 from rlframe.run.processes import Code
+from rlframe.study.inputs import recorded, suspect
 from rlframe.study.pool import GRACE_SECONDS
 from rlframe.wiring.config import load_config
 from rlframe.wiring.documents import escaped
@@ -42,6 +43,8 @@ class Outcome:
     problems: list[Problem] = field(default_factory=list)
     """What was refused, if the error was bad input."""
     files: Files = field(default_factory=dict)
+    read: list[str] = field(default_factory=list)
+    """The names of its inputs."""
 
 
 @dataclass(frozen=True)
@@ -89,12 +92,14 @@ class Job:
 
     def _train(self, path: Any, scratch: Path | None) -> State:
         folder, (config, env) = RunFolder(path), self._loaded(scratch, path)
+        mentioned = mentioned_files(config, env)
         if folder.config.exists():
             with FileLock(folder.path / ".lock", timeout=GRACE_SECONDS):
                 pass  # The worker of a sweep that was just killed may still be saving.
             run = api.resume(path, env=env, progress=False)
         else:
             run = api.train(config, env=env, progress=False)
+        suspect(mentioned)
         assert run.evaluation
         return {"score": run.evaluation.mean_return, "steps": run.steps, "seconds": run.seconds}
 
@@ -119,14 +124,16 @@ def _reset_script_classes() -> None:
 
 
 def _attempt(work: Callable[[], State | None]) -> Outcome:
-    try:
-        return Outcome(work())
-    except InputError as error:
-        return Outcome(error=str(error), problems=error.problems)
-    except RunError as error:
-        return Outcome(error=str(error).partition("; what was learned is saved")[0], trace=error.trace)
-    except (Exception, SystemExit) as error:
-        return Outcome(error=f"{type(error).__name__}: {error}", trace=traceback.format_exc())
+    with recorded() as read:
+        try:
+            outcome = Outcome(work())
+        except InputError as error:
+            outcome = Outcome(error=str(error), problems=error.problems)
+        except RunError as error:
+            outcome = Outcome(error=str(error).partition("; what was learned is saved")[0], trace=error.trace)
+        except (Exception, SystemExit) as error:
+            outcome = Outcome(error=f"{type(error).__name__}: {error}", trace=traceback.format_exc())
+    return replace(outcome, read=read)
 
 
 def pack(folder: Path) -> Files:

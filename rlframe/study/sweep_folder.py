@@ -18,6 +18,7 @@ from rlframe.run import store
 from rlframe.run.files import write_text, writing
 from rlframe.run.folder import RunFolder
 from rlframe.study.grid import digest
+from rlframe.study.inputs import Inputs
 from rlframe.wiring.documents import read_document
 from rlframe.wiring.interpolation import interpolate
 
@@ -91,13 +92,14 @@ class SweepFolder:
             self._configs[text] = config, digest(config)
         return self._configs[text]
 
-    def continuing(self, plan: Plan) -> Plan:
+    def continuing(self, plan: Plan, inputs: Inputs) -> Plan:
         """The plan in the folders that its variants have already. A name ends in a digest, but begins with a label."""
         names = {path.name for path in self.path.glob("*-*") if re.match(_FOLDER, path.name)}
         by_digest = {name.rpartition("-")[2]: name for name in sorted(names)}
         variants = []
         for one in plan.variants:
             name = one.folder if one.folder in names else by_digest.get(one.folder.rpartition("-")[2], one.folder)
+            name = inputs.folder(self.path / name).name
             variants.append(one.model_copy(update={"folder": name}))
         return plan.model_copy(update={"variants": variants})
 

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import sys
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -20,11 +21,12 @@ from rlframe.errors import InputError, RunError
 from rlframe.interfaces.launcher import Launcher, Submit, Task, WorkerLost
 from rlframe.run.config import RunConfig
 from rlframe.run.factory import EnvFactory, MakeEnv
-from rlframe.run.identity import code_identity, data_identity
+from rlframe.run.identity import code_identity, data_identity, incomparable
 from rlframe.run.lookup import env_spec
 from rlframe.run.processes import Code
 from rlframe.run.signals import Signals
 from rlframe.study.grid import Axis, Point, digest, expand, read_axes, refuse_variants
+from rlframe.study.inputs import Inputs
 from rlframe.study.jobs import Job, Outcome, pack, unpack
 from rlframe.study.names import label, printable
 from rlframe.study.results import Sweep, load_sweep
@@ -99,10 +101,12 @@ def sweep(
     firsts = [point.configs[0] for point in points]
     codes = [Code.of(EnvFactory(first.env, env).make, first.env, first) for first in firsts]
     plan = Plan(variants=[_planned(point, env, settings.threshold) for point in points])
-    if any(variant.code is None for variant in plan.variants):
-        log.warning("the env or a plugin holds an object that cannot be compared, so this sweep cannot be continued")
+    if unknown := [first for first, variant in zip(firsts, plan.variants, strict=True) if variant.code is None]:
+        kind = incomparable(unknown[0], env)
+        log.warning("the env or a plugin holds a %s, which cannot be compared, so this sweep cannot be continued", kind)
     folder = SweepFolder(out or firsts[0].out or _default_folder(plan))
-    plan = folder.continuing(plan)
+    inputs = Inputs()
+    plan = folder.continuing(plan, inputs)
     runs = [
         _Run(variant, one, code, folder.run(variant, one.seed))
         for point, code, variant in zip(points, codes, plan.variants, strict=True)
@@ -110,7 +114,7 @@ def sweep(
     ]
     runs.sort(key=lambda run: run.config.seed)  # All variants advance together, so an early look is a fair one.
     say = partial(print, file=sys.stderr, flush=True) if progress else lambda _: None
-    _run_all(runs, plan, folder, settings.launcher, say)
+    _run_all(runs, plan, folder, inputs, settings.launcher, say)
     result = load_sweep(folder.path)
     result.write_report()
     if result.failures:
@@ -170,7 +174,9 @@ def _default_folder(plan: Plan) -> Path:
     return Path("runs", f"sweep-{_slug(f'{first.agent}-{first.env}')}-{everything[:8]}")
 
 
-def _run_all(runs: list[_Run], plan: Plan, folder: SweepFolder, launcher: Launcher, say: Callable[[str], None]) -> None:
+def _run_all(
+    runs: list[_Run], plan: Plan, folder: SweepFolder, inputs: Inputs, launcher: Launcher, say: Callable[[str], None]
+) -> None:
     if all(read_result(run.path) for run in runs):
         with folder.locked():
             _begin(runs, plan, folder, say)
@@ -184,9 +190,15 @@ def _run_all(runs: list[_Run], plan: Plan, folder: SweepFolder, launcher: Launch
         refuse_variants(refused, len(plan.variants))
         with folder.locked():
             waiting = _begin(runs, plan, folder, say)
+            inputs.save(name for _, outcome in checked for name in outcome.read)
+            began = time.time()
             ended = outcomes(waiting, partial(_training, launcher=launcher))
             for done, (run, outcome) in enumerate(ended, len(runs) - len(waiting) + 1):
+                if inputs.unknown(outcome.read):
+                    inputs.save(outcome.read, since=began)
                 say(f"[{done}/{len(runs)}] {run}: {_record(run, outcome, folder)}")
+            if changed := inputs.mark_changed():
+                log.warning("%s changed during the sweep, so the same command trains every run again", changed[0])
 
 
 def _begin(runs: list[_Run], plan: Plan, folder: SweepFolder, say: Callable[[str], None]) -> list[_Run]:

@@ -2,7 +2,10 @@
 
 import csv
 import json
+import os
+import re
 import shutil
+import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -26,8 +29,8 @@ class Pays(gymnasium.Env):
     def step(self, action):
         return 0, {reward}, True, False, {{}}
 
-gymnasium.registry.pop("Pays-v0", None)
-gymnasium.register("Pays-v0", Pays)
+gymnasium.registry.pop("Paying-v0", None)
+gymnasium.register("Paying-v0", Pays)
 """
 pytestmark = pytest.mark.usefixtures("without_the_figure")
 
@@ -39,7 +42,7 @@ def files(folder):
 def paying(reward):
     Path("pays.py").write_text(PAYS.format(reward=reward))
     add_plugin("pays.py")
-    return WALK | {"env": "Pays-v0"}
+    return WALK | {"env": "Paying-v0"}
 
 
 @pytest.mark.parametrize("out", [None, "sweep"])
@@ -194,3 +197,101 @@ def test_a_released_sweep_leaves_out_a_run_that_was_given_more_steps():
     run = rlframe.load_sweep(shutil.copytree(RELEASED, "sweep")).runs[0]
     rlframe.resume(run.path, steps=2500, progress=False)
     assert [run.status for run in rlframe.load_sweep("sweep").runs] == ["unfinished"] + ["finished"] * 5
+
+
+def pays(reward):
+    """An env class, local like one in a script, that pays what ``reward(env)`` gives."""
+
+    class Pays(gym.Env):
+        observation_space = action_space = gym.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            return 0, {}
+
+        def step(self, action):
+            return 0, float(reward(self)), True, False, {}
+
+    return Pays
+
+
+def scores_and_trainings(env, **options):
+    sweep = inline_sweep(config={"agent": "q_learning", "steps": 5}, env=env, **{"seeds": 1} | options)
+    return [run.score for run in sweep.runs], Inline.tasks.count("train")
+
+
+def in_a_file(value):
+    Path("data").mkdir(exist_ok=True)
+    Path("data", "prices.csv").write_text(str(value))
+
+
+def as_many_files(value):
+    shutil.rmtree("data", ignore_errors=True)
+    Path("data").mkdir()
+    for index in range(value):
+        Path("data", str(index)).touch()
+
+
+@pytest.mark.parametrize(
+    ("write", "read"),
+    [
+        (in_a_file, lambda _: Path("data", "prices.csv").read_text()),
+        (as_many_files, lambda _: len(list(Path("data").glob("*")))),
+        (lambda value: os.environ.update(GAIN=str(value)), lambda _: os.getenv("GAIN")),
+        (lambda value: Path("robot.xml").write_text("x" * value), lambda _: Path("robot.xml").stat().st_size),
+    ],
+    ids=["file", "folder", "variable", "file that Python never opens"],
+)
+def test_runs_are_reused_only_while_what_the_env_reads_is_the_same(write, read, monkeypatch):
+    monkeypatch.setenv("GAIN", "0")
+    for value, trainings in (1, 1), (1, 0), (7, 1), (7, 0), (1, 0):
+        write(value)
+        assert scores_and_trainings(pays(read)) == ([value], trainings)
+
+
+def test_runs_are_not_reused_if_an_input_changed_during_their_sweep(caplog):
+    @rlframe.register
+    class Repricing(Inline):
+        def call(self, task):
+            in_a_file(self.tasks.count("train") or 1)
+            return task()
+
+    env = pays(lambda _: Path("data", "prices.csv").read_text())
+    assert scores_and_trainings(env, seeds=2, launcher=Repricing()) == ([1, 2], 2)
+    assert "prices.csv changed during the sweep" in caplog.text
+    in_a_file(1)
+    assert scores_and_trainings(env, seeds=2) == ([1, 1], 2)
+
+
+def test_an_envs_own_log_is_no_input():
+    def logged(_):
+        with Path("episodes.log").open("a") as file:
+            return file.write("x")
+
+    assert [scores_and_trainings(pays(logged), seeds=2) for _ in range(2)] == [([1, 1], 2), ([1, 1], 0)]
+
+
+def test_a_class_attribute_counts_also_if_pydantic_would_own_its_name():
+    for gain in 1, 7:
+        env = pays(lambda env: env.model_gain)
+        env.model_gain = gain
+        assert scores_and_trainings(env) == ([gain], 1)
+
+
+def test_an_env_with_a_compiled_pattern_is_reused():
+    def matching(text):
+        pattern = re.compile(text)
+        return scores_and_trainings(pays(lambda _: bool(pattern.match("a"))))
+
+    assert [matching(text) for text in ("a+", "a+", "b+")] == [([1], 1), ([1], 0), ([0], 1)]
+
+
+def test_the_object_that_cannot_be_compared_is_named(caplog):
+    class Opaque:
+        def __reduce_ex__(self, protocol):
+            if "rlframe.run.fingerprint" in sys._getframe(1).f_globals["__name__"]:
+                raise TypeError
+            return int, ()
+
+    held = Opaque()
+    scores_and_trainings(pays(lambda _: held is None))
+    assert "Opaque, which cannot be compared" in caplog.text
