@@ -86,7 +86,7 @@ class Executor:
         """For each function and signature, "replay", or the reason for running eagerly."""
         self.findings = _findings.get()
         self._functions: list[_Compiled] = []
-        self.loans = 0
+        self.loans, self.snapshot = 0, partial(Snapshot, owner, Executor)
 
     def compile(self, name: str, function: Callable[..., Any], *, eager: bool = False) -> Callable[..., Any]:
         """Turn a function of tensors into a fast function of NumPy arrays.
@@ -153,9 +153,6 @@ class Executor:
         """A saved policy is silent, since its run has said the same."""
         if self.findings is None and getattr(getattr(self.owner, "context", None), "learning", True):
             log.warning("%s runs eagerly, which is right but slower: %s", what, reason)
-
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self.owner, Executor)
 
 
 class _Compiled:
