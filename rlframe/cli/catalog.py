@@ -19,8 +19,8 @@ def list_plugins(
 
     with command(plugin):
         wants_presets = kind is None or kind.lower().removesuffix("s") == "preset"
-        kinds = registry.KINDS if kind is None else () if wants_presets else (registry.kind_named(kind),)
-        found = {f"{one}s": sorted(registry.entries(one), key=lambda entry: entry.name) for one in kinds}
+        kinds = registry.kinds() if kind is None else () if wants_presets else (registry.kind_named(kind),)
+        found = {registry.plural(one): sorted(registry.entries(one), key=lambda entry: entry.name) for one in kinds}
         names = {group: [registry.shortest_name(entry) for entry in entries] for group, entries in found.items()}
         sources = {group: [entry.distribution for entry in entries] for group, entries in found.items()}
         if wants_presets:

@@ -50,6 +50,7 @@ class ReplayBuffer(Buffer):
 
 class BufferSpec(Component):
     kind = "buffer"
+    has_torch_code = False
 
     def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
         """What it will hold, once it is full. A run that cannot fit is refused before it is built."""

@@ -15,6 +15,7 @@ class Estimator(Component):
     """Holds no state and sees no network or buffer, so it is its own spec."""
 
     kind = "estimator"
+    has_torch_code = False
 
     needs_critic: ClassVar[bool] = True
     """Whether it is meaningless without learned values. Agents with no critic refuse it."""

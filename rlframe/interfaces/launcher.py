@@ -23,6 +23,7 @@ class Launcher(Component):
     """Runs tasks side by side, and knows nothing of what they do."""
 
     kind = "launcher"
+    has_torch_code = False
 
     retries: int = option(2, "How often a run is started again after its process died.", ge=0, le=100)
 

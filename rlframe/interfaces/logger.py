@@ -7,6 +7,7 @@ from rlframe.wiring.component import Component
 
 class LoggerSpec(Component):
     kind = "logger"
+    has_torch_code = False
 
     @abstractmethod
     def build(self) -> object:

@@ -32,6 +32,7 @@ class Solver(Component):
     """Holds no state, so it is its own spec."""
 
     kind = "solver"
+    has_torch_code = False
 
     tol: float = option(1e-6, "The largest accepted distance to the optimal values.", gt=0)
 

@@ -16,6 +16,8 @@ from rlframe.wiring.spec import Spec, option
 class EnvConfig(Spec):
     """A Gymnasium id alone, or with options."""
 
+    shorthand = "id"
+
     id: str | None = option(None, "A Gymnasium id, or `module:Id`; null where Python passes `env=factory`.")
     num_envs: int = option(1, "Copies that step together.", ge=1, le=1_000_000)
     kwargs: dict[str, Any] = option({}, "Passed to the env's constructor, or to the factory.")

@@ -83,7 +83,7 @@ def checks(
 
     ``options`` are set on the plugin, as in a config. A plugin that cannot be imported has one check, which fails.
     """
-    kinds = registry.KINDS if kind is None else (registry.kind_named(kind),)
+    kinds = registry.kinds() if kind is None else (registry.kind_named(kind),)
     if (name is not None and kind is None) or (options and name is None):
         raise InputError("a name needs its kind, and options need a name, as in: agent ppo clip=0.1")
     if seed < 0:

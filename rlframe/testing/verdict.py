@@ -45,7 +45,10 @@ def require(holds: object, seen: str, cause: str) -> None:
 
 
 def changed(spec: S, options: dict[str, Any]) -> S:
-    return validate(type(spec), merge(spec.model_dump(mode="json"), options))
+    settings, fields = spec.model_dump(mode="json"), type(spec).model_fields
+    for name, value in options.items():
+        settings[name] = merge(settings[name], value, fields[name].annotation) if name in fields else value
+    return validate(type(spec), settings)
 
 
 def where_possible(spec: S, **options: Any) -> S:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeGuard
 
 from pydantic import BaseModel, GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
@@ -11,19 +11,25 @@ from pydantic_core import CoreSchema, core_schema
 from rlframe.errors import InputError
 from rlframe.wiring import registry
 from rlframe.wiring.documents import plain
+from rlframe.wiring.merge import plugin_name, spec_type
 from rlframe.wiring.spec import Spec, validate
 
 
 class Component(Spec):
     """The spec of a plugin.
 
-    A field whose type is an abstract component (``estimator: Estimator``) is a slot. It takes a
-    plugin's name, ``{name: ..., options}`` or an instance, and only plugins of that type.
+    A subclass that sets ``kind`` begins a new kind of plugin. A field whose type is such a class, or an abstract one
+    (``estimator: Estimator``), is a slot. It takes a plugin's name, ``{name: ..., options}`` or an instance, and only
+    plugins of that type.
     """
+
+    shorthand = "name"
 
     kind: ClassVar[str]
     role: ClassVar[str] = ""
     """What to call this type in a message, where a kind has several ("replay buffer")."""
+    has_torch_code: ClassVar[bool] = True
+    """False for a kind whose code never runs inside an agent's torch functions, and so needs no promise."""
     replayable: ClassVar[bool] = False
     """A promise that its torch code does the same operations at every call. A subclass must make it again."""
 
@@ -54,10 +60,17 @@ class Component(Spec):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: type[BaseModel], handler: GetCoreSchemaHandler) -> CoreSchema:
-        if not inspect.isabstract(cls):
+        if not is_slot(cls):
             return handler(source)
         dump = core_schema.plain_serializer_function_ser_schema(lambda plugin: plugin.to_config())
         return core_schema.no_info_plain_validator_function(cls.from_config, serialization=dump)
+
+
+def is_slot(annotation: Any) -> TypeGuard[type[Component]]:
+    """Whether a field of this type takes any of several plugins, and not the options of one."""
+    if not (isinstance(annotation, type) and issubclass(annotation, Component)):
+        return False
+    return inspect.isabstract(annotation) or not any(hasattr(base, "kind") for base in annotation.__bases__)
 
 
 def components(value: object) -> Iterator[Component]:
@@ -71,7 +84,7 @@ def components(value: object) -> Iterator[Component]:
 
 def unpromised(spec: Component) -> list[Component]:
     """The plugins in a spec that may hold torch code, and do not say that it is ``replayable``."""
-    return [each for each in components(spec) if each.kind in ("agent", "network", "model") and not each.replayable]
+    return [each for each in components(spec) if each.has_torch_code and not each.replayable]
 
 
 def drop_stranded_options(cls: type[Spec], written: Any, config: Any) -> None:
@@ -82,13 +95,12 @@ def drop_stranded_options(cls: type[Spec], written: Any, config: Any) -> None:
     if not (isinstance(written, Mapping) and isinstance(config, Mapping)):
         return
     for key, field in cls.model_fields.items():
-        slot, before, after = field.annotation, written.get(key), config.get(key)
-        is_slot = isinstance(slot, type) and issubclass(slot, Component)
-        if not (is_slot and isinstance(before, Mapping) and isinstance(after, dict)) or before == after:
+        slot, before, after = spec_type(field.annotation), written.get(key), config.get(key)
+        if not (is_slot(slot) and isinstance(before, Mapping) and isinstance(after, dict)) or before == after:
             continue
-        default = field.default.get("name") if isinstance(field.default, Mapping) else field.default
+        default = plugin_name(field.default)
         with suppress(InputError):  # Validation reports it, with its path.
-            chosen = registry.load(slot.kind, str(after.get("name", default)))  # type: ignore[union-attr]
+            chosen = registry.load(slot.kind, str(after.get("name", default)))
             if "name" not in before and isinstance(default, str):
                 for option in registry.load(chosen.kind, default).model_fields.keys() - chosen.model_fields.keys():
                     if option in before and after.get(option) == before[option]:

@@ -29,11 +29,11 @@ def load_config(
     problems: list[Problem] = []
     for override in overrides.items() if isinstance(overrides, Mapping) else _listed(overrides):
         try:
-            config = _apply(config, *(split_override(override) if isinstance(override, str) else override))
+            config = _apply(cls, config, *(split_override(override) if isinstance(override, str) else override))
         except InputError as error:
             problems += error.problems
     try:
-        config = plain(merge(config, last or {}))
+        config = plain(merge(config, last or {}, cls))
         drop_stranded_options(cls, written, config)
         spec = validate(cls, plain(interpolate(config)))
     except InputError as error:
@@ -77,12 +77,12 @@ def split_override(override: str) -> tuple[str, Any]:
         raise InputError(*error.under(key)) from None
 
 
-def _apply(config: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+def _apply(cls: type[Spec], config: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
     if not re.fullmatch(r"[^.\s]+(\.[^.\s]+)*", key):
         raise InputError(f"{key[:80]!r} is not a key; write one such as agent.estimator.lam")
     if isinstance(value, Spec):  # It replaces the options below it, also those that it leaves to the run.
         config = _apply(config, key, None)
     for part in reversed(key.split(".")):
         value = {part: value}
-    merged: dict[str, Any] = merge(config, plain(value))
+    merged: dict[str, Any] = merge(config, plain(value), cls)
     return merged

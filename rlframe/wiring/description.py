@@ -59,7 +59,7 @@ def declarations(component: type[Component]) -> dict[str, Any]:
         if issubclass(cls, Component)
         for hint in inspect.get_annotations(cls).items()
     ]
-    names = [name for name, hint in hints if "ClassVar" in str(hint) and name not in ("kind", "role")]
+    names = [name for name, hint in hints if "ClassVar" in str(hint) and name not in ("kind", "role", "has_torch_code")]
     return {
         name: getattr(component, name)
         for name in names

@@ -10,6 +10,7 @@ from rlframe.errors import InputError, Problem, unknown
 from rlframe.paths import user_path
 from rlframe.wiring import registry
 from rlframe.wiring.component import Component
+from rlframe.wiring.merge import plugin_name
 from rlframe.wiring.presets import presets
 from rlframe.wiring.spec import Spec
 
@@ -45,6 +46,6 @@ def _parts(cls: type[Spec], config: Mapping[str, Any]) -> Iterator[tuple[str, ty
         part, value = field.annotation, config.get(key, field.default)
         if isinstance(part, type) and issubclass(part, Component):
             with suppress(InputError):
-                yield key, registry.load(part.kind, str(value.get("name") if isinstance(value, Mapping) else value))
+                yield key, registry.load(part.kind, str(plugin_name(value)))
         elif isinstance(part, type) and issubclass(part, Spec):
             yield key, part

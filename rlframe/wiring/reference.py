@@ -16,7 +16,7 @@ def reference(config: type[Spec], distribution: str | None = None) -> str:
     plugins = dict(sorted(registry.loadable(distribution).items()))
     command = "rlframe reference" + (f" --distribution {distribution}" if distribution else "")
     lines = ["# Reference", "", f"Every option, with its default. `{command}` writes this page from the specs.", ""]
-    names = {kind: [name for its_kind, name in plugins if its_kind == kind] for kind in registry.KINDS}
+    names = {kind: [name for its_kind, name in plugins if its_kind == kind] for kind in registry.kinds()}
     lines += ["| Kind | Plugins |", "|---|---|"]
     for kind, members in names.items():
         links = (f"[`{name}`](#{kind}-{name.replace(':', '')})" for name in members)
@@ -24,7 +24,7 @@ def reference(config: type[Spec], distribution: str | None = None) -> str:
     lines += ["", "## Config", "", *_table(dict(_nested(config))), ""]
     lines += ["## Schedules", "", *_summary(Schedule), *_table(fields_of(Schedule)), ""]
     for kind, members in names.items():
-        lines += [f"## {kind.title()}s", ""] if members else []
+        lines += [f"## {registry.plural(kind).title()}", ""] if members else []
         for name in members:
             lines += [f"### {kind} `{name}`", "", *_plugin(plugins[kind, name])]
     return "\n".join(lines).rstrip()

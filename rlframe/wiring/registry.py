@@ -27,7 +27,8 @@ from rlframe.wiring.hooks import hook_manager, hookimpl, is_built_in
 if TYPE_CHECKING:
     from rlframe.wiring.component import Component
 
-KINDS = ("agent", "buffer", "estimator", "solver", "network", "model", "logger", "launcher")
+FIRST_KINDS = ("agent", "buffer", "estimator", "solver")
+"""Listed before the others."""
 LOCAL = "local"
 """Stands for the distribution of a component that was registered without packaging."""
 
@@ -48,18 +49,31 @@ def canonical(name: str) -> str:
     return name.strip().lower().replace("-", "_")
 
 
+def kinds() -> list[str]:
+    """Every kind of which there is a plugin. A package adds one with the entry-point group ``rlframe.KINDs``."""
+    return list(dict.fromkeys([*FIRST_KINDS, *sorted(entry.kind for entry in entries())]))
+
+
+def plural(kind: str) -> str:
+    return re.sub(r"(?<![aeiou])y$", "ie", kind) + ("es" if kind.endswith(("s", "x", "ch", "sh")) else "s")
+
+
+def _singular(word: str) -> str:
+    return re.sub(r"(ss|us|x|ch|sh)es$|s$", r"\1", re.sub(r"ies$", "ys", word))
+
+
 def kind_named(word: str) -> str:
     """The kind that ``word`` names, in the singular or the plural."""
-    kind = canonical(word).removesuffix("s")
-    if kind not in KINDS:
-        other = kind_of(word)
-        raise InputError(f"the kind comes first: {other} {word}" if other else unknown("kind of plugin", word, KINDS))
-    return kind
+    for kind in kinds():
+        if canonical(word) in (kind, plural(kind)):
+            return kind
+    other = kind_of(word)
+    raise InputError(f"the kind comes first: {other} {word}" if other else unknown("kind of plugin", word, kinds()))
 
 
 def kind_of(name: str) -> str | None:
     """The kind of a plugin with this name, if there is one."""
-    return next((entry.kind for entry in entries() if entry.name == canonical(name)), None)
+    return next((kind for kind in kinds() for entry in entries(kind) if entry.name == canonical(name)), None)
 
 
 @cache
@@ -77,9 +91,10 @@ def _distribution(distribution: metadata.Distribution) -> tuple[str, str]:
 class _Installed:
     @hookimpl
     def rlframe_components(self) -> Iterator[Entry]:
-        for kind in KINDS:
-            for point in entry_points().select(group=f"rlframe.{kind}s"):
+        for group in sorted(entry_points().groups - {"rlframe.presets"}):
+            for point in entry_points().select(group=group) if group.startswith("rlframe.") else ():
                 assert point.dist is not None
+                kind = _singular(group.removeprefix("rlframe."))
                 yield Entry(kind, canonical(point.name), *_distribution(point.dist), point.load)
 
 
@@ -113,9 +128,8 @@ def checked_hooks(plugin: object) -> object:
     """``plugin``, once its hooks are known to fit and its offer of components to be usable."""
     for offered in hook_manager(plugin).hook.rlframe_components():
         for entry in offered:
-            if not isinstance(entry, Entry) or entry.kind not in KINDS:
-                wanted = f"an rlframe.Entry whose kind is one of {', '.join(KINDS)}"
-                raise InputError(f"rlframe_components offers {entry!r:.80}, which should be {wanted}")
+            if not isinstance(entry, Entry):
+                raise InputError(f"rlframe_components offers {entry!r:.80}, which should be an rlframe.Entry")
     return plugin
 
 
@@ -188,7 +202,7 @@ def loadable(distribution: str | None = None) -> dict[tuple[str, str], type[Comp
 def entry_of(component: type[Component]) -> Entry:
     """The entry under which a class is known, for classes that were imported directly too."""
     if component not in _loaded:
-        for point in entry_points().select(group=f"rlframe.{component.kind}s"):
+        for point in entry_points().select(group=f"rlframe.{plural(component.kind)}"):
             if getattr(sys.modules.get(point.module), point.attr or "", None) is component and point.dist:
                 load(component.kind, f"{point.dist.name}:{point.name}")
     if component not in _loaded:
@@ -218,7 +232,7 @@ def register(component: C | str, /, name: str | None = None) -> C | Callable[[C]
     """
     if isinstance(component, str):
         return lambda decorated: register(decorated, component)
-    if not isinstance(component, type) or getattr(component, "kind", None) not in KINDS:
+    if not isinstance(component, type) or not hasattr(component, "from_config") or not hasattr(component, "kind"):
         raise InputError(f"cannot register {component!r}: subclass Estimator, Solver, or a spec such as AgentSpec")
     name = canonical(name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", component.__name__))
     entry = Entry(component.kind, name, LOCAL, "", lambda: component)

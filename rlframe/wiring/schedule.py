@@ -11,6 +11,9 @@ from rlframe.wiring.spec import Spec, option, validate
 class Schedule(Spec):
     """A number of 0 or more, or ``{start, end}`` with how long the change takes."""
 
+    shorthand = "start"
+    shorthand_keeps_options = False
+
     start: float = option(..., "The value at step 0.", ge=0)
     end: float | None = option(None, "The last value; null keeps `start`.", ge=0)
     fraction: float = option(1.0, "The share of the run that the change takes.", gt=0, le=1)

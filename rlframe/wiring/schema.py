@@ -1,7 +1,6 @@
 """A JSON Schema of a config, with every installed plugin in it, for editors to complete and check by."""
 
 import inspect
-from collections.abc import Mapping
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -9,8 +8,9 @@ from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
 from rlframe.wiring import registry
-from rlframe.wiring.component import Component
+from rlframe.wiring.component import Component, is_slot
 from rlframe.wiring.documents import plain
+from rlframe.wiring.merge import plugin_name
 from rlframe.wiring.schedule import Schedule
 from rlframe.wiring.spec import Spec
 
@@ -72,8 +72,8 @@ class _Builder:
             return self.field(FieldInfo.from_annotation(annotation))
         if origin is not None or not (isinstance(annotation, type) and issubclass(annotation, Spec)):
             return TypeAdapter(annotation).json_schema()
-        if inspect.isabstract(annotation):
-            return self.slot(annotation, default.get("name") if isinstance(default, Mapping) else default)
+        if is_slot(annotation):
+            return self.slot(annotation, plugin_name(default))
         if issubclass(annotation, Schedule):
             mapping = {"type": "object", "allOf": [self.reference(annotation.__name__, annotation)]}
             return {"anyOf": [self.field(annotation.model_fields["start"]), mapping]}

@@ -1,7 +1,8 @@
 """The base of everything that config describes, and the wording of its errors."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Self, TypeVar
+from copy import copy
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -13,20 +14,57 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 
 from rlframe.errors import InputError, Problem, unknown
 from rlframe.wiring.merge import merge
 
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass
+else:
+    ModelMetaclass = type(BaseModel)
+
 S = TypeVar("S", bound="Spec")
 
 
-def option(default: Any, description: str, **limits: Any) -> Any:
-    """A field of a spec. ``default`` is written as in a config file; ``limits`` are pydantic's (``ge=0``)."""
-    return Field(default, description=description, **limits)
+def option(default: Any, description: str | None = None, **limits: Any) -> Any:
+    """A field of a spec. ``default`` is written as in a config file; ``limits`` are pydantic's (``ge=0``).
+
+    In a subclass, ``lr = option(1e-3)`` changes the default alone, and keeps the type, description and limits.
+    """
+    return Field(default, description=description, **limits) if description or limits else default
 
 
-class Spec(BaseModel):
+class _SpecType(ModelMetaclass):
+    """Lets a subclass give an inherited field a new default, for which pydantic wants the whole field again."""
+
+    def __new__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any], **options: Any) -> type:
+        inherited = {
+            key: field for base in bases[::-1] for key, field in getattr(base, "__pydantic_fields__", {}).items()
+        }
+        defaults = {
+            key: namespace.pop(key)
+            for key in inherited
+            if key in namespace and not isinstance(namespace[key], FieldInfo | property)
+        }
+        spec: Any = super().__new__(cls, name, bases, namespace, **options)
+        for key, default in defaults.items():
+            if field := spec.model_fields.get(key):
+                field = copy(inherited[key] if field.annotation == inherited[key].annotation else field)
+                field.default, field.default_factory = default, None
+                spec.model_fields[key] = field
+            else:  # It has become a ClassVar.
+                setattr(spec, key, default)
+        return spec  # type: ignore[no-any-return]
+
+
+class Spec(BaseModel, metaclass=_SpecType):
     """Frozen, checked settings. Unknown keys, NaN, infinity and booleans for numbers are refused."""
+
+    shorthand: ClassVar[str | None] = None
+    """The key for which a bare value stands in a config, as ``env: Taxi-v4`` does for ``env: {id: Taxi-v4}``."""
+    shorthand_keeps_options: ClassVar[bool] = True
+    """Whether a bare value in an override leaves the other keys as they were."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -50,17 +88,16 @@ class Spec(BaseModel):
     @classmethod
     def _over_defaults(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
         if isinstance(data, Mapping):
-            defaults = {name: field.default for name, field in cls.model_fields.items()}
-            data = {
-                key: merge(defaults.get(key), value, key)
-                if isinstance(value, Mapping)
-                else _over_named(defaults.get(key), value)
-                for key, value in data.items()
-            }
+            data = {key: cls._over_default(key, data) for key in data}
         try:
             return handler(data)
         except ValidationError as error:
             raise InputError(*_problems(error, cls)) from None
+
+    @classmethod
+    def _over_default(cls, key: str, data: Mapping[str, Any]) -> Any:
+        field = cls.model_fields.get(key)
+        return merge(field.default, data[key], field.annotation) if field else data[key]
 
     @field_validator("*", mode="wrap")
     @classmethod
@@ -71,11 +108,6 @@ class Spec(BaseModel):
             if isinstance(before, bool) and not isinstance(after, bool):
                 raise ValueError(f"should be a number, not the boolean {str(before).lower()}")
         return value
-
-
-def _over_named(default: Any, value: Any) -> Any:
-    """Naming the default plugin of a slot keeps the options that the default gives it."""
-    return merge(default, value) if isinstance(default, Mapping) and "name" in default else value
 
 
 def validate(cls: type[S], data: Any) -> S:
