@@ -1,37 +1,63 @@
-"""What every deep agent has: a device, seeded networks, schedules, a normaliser and the executor."""
+"""What every deep agent has: a device, seeded networks, optimisers, schedules, a normaliser and the executor."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar, Generic, TypeVar
+from functools import partial
+from typing import Any, ClassVar, Generic, NoReturn, TypeVar
 
+import numpy as np
 import torch
+from gymnasium import Space, spaces
 from torch import Tensor, nn
 
 from rlframe.deep.executor import Executor
+from rlframe.deep.executor.batching import by_rows
 from rlframe.deep.executor.randomness import Drawing
 from rlframe.deep.hardware import choose_device, choose_threads, computing
 from rlframe.deep.modes import exploring, find_statistics_layers, inference
 from rlframe.deep.normalization import ObservationNormalizer
-from rlframe.deep.optimizer import Adam
+from rlframe.deep.optimizer import Optimizer
+from rlframe.deep.spec import DeepSpec
+from rlframe.errors import InputError, RunError
 from rlframe.interfaces.agent import Agent
 from rlframe.interfaces.context import Context
-from rlframe.interfaces.deep_spec import DeepSpec
-from rlframe.interfaces.network import NetworkShape
-from rlframe.interfaces.records import Array
+from rlframe.interfaces.network import NetworkShape, Role
+from rlframe.interfaces.records import Array, Choice
 from rlframe.interfaces.state import State
+from rlframe.spaces import Observations
 from rlframe.wiring.schedule import Schedule
 
 SpecT = TypeVar("SpecT", bound=DeepSpec)
 
 
-class DeepAgent(Agent, Generic[SpecT]):
+class OnDevice:
+    """For an agent or a model that computes in torch."""
+
+    context: Context
+    rng: np.random.Generator
+
+    def _choose_hardware(self, networks: Sequence[nn.Module]) -> None:
+        size = max(sum(weights.numel() for weights in network.parameters()) for network in networks)
+        self.device = choose_device(self.context.device, size)
+        self.threads = self.context.threads or choose_threads(size)
+        eager = self.context.executor == "eager"
+        self.executor = Executor(self, self.device, int(self.rng.integers(2**63)), eager=eager)
+
+    def lent(self) -> AbstractContextManager[object]:
+        return self.executor.lent()
+
+    def running(self) -> AbstractContextManager[object]:
+        return computing(self.device, self.threads)
+
+
+class DeepAgent(OnDevice, Agent, Generic[SpecT]):
     """A subclass makes its networks and optimisers in ``setup``. They are saved without being listed."""
 
     policy: nn.Module
     """``policy(obs, mask, explore)``: normalised observations [N,...] to actions."""
 
-    policy_attributes = ("normalizer", "policy")
-    transient: ClassVar[tuple[str, ...]] = ("device", "_schedules")
+    policy_attributes: ClassVar[tuple[str, ...]] = ("normalizer", "policy")
+    transient: ClassVar[tuple[str, ...]] = ("device", "_schedules", "_has_optimizer")
 
     def __init__(self, spec: SpecT, context: Context) -> None:
         self.spec, self.context = spec, context
@@ -41,21 +67,22 @@ class DeepAgent(Agent, Generic[SpecT]):
         self.scheduled_at = 0
         """The step whose values the ``scheduled`` tensors hold."""
         self._schedules: list[tuple[Schedule, Tensor]] = []
+        self._has_optimizer = False
+        roles: list[Role] = ["actor"] if spec.network_for("critic") is spec.network else ["actor", "critic"]
         with Drawing(torch.Generator()):
-            size = sum(parameter.numel() for parameter in self.network(1).parameters())
-        self.device = choose_device(context.device, size)
-        self.threads = context.threads or choose_threads(size)
-        self.executor = Executor(self, self.device, int(self.rng.integers(2**63)), eager=context.executor == "eager")
+            self._choose_hardware([self.network(1, role=role) for role in roles])
         placement: Any = self.device if self.device.type == "cuda" else nullcontext()
         with self.running(), placement, Drawing(self.executor.generator):
             self.normalizer = ObservationNormalizer(context.observations, spec.normalize_obs)
-            self._skeleton()
+            self._before_setup()
             self.setup()
             self._after_setup()
+        if not self._has_optimizer and spec.optimizer != type(spec).default_of("optimizer"):
+            raise InputError(("agent.optimizer", "would be ignored: this agent makes no optimiser with self.adam"))
         self._act = self.executor.compile("act", self._choose)
 
-    def _skeleton(self) -> None:
-        """What a skeleton provides before its subclass's ``setup``."""
+    def _before_setup(self) -> None:
+        """What a skeleton provides for its subclass's ``setup``."""
 
     def setup(self) -> None:
         """Make networks and optimisers. Here torch is seeded, and creates tensors on the agent's device."""
@@ -63,14 +90,47 @@ class DeepAgent(Agent, Generic[SpecT]):
     def _after_setup(self) -> None:
         """What a skeleton does with the networks that its subclass has made."""
 
-    def network(self, outputs: int, *, action_size: int = 0, output_gain: float | None = None) -> nn.Module:
-        """A new network of the configured architecture."""
-        observations = self.context.observations
-        network = self.spec.network.build(
-            NetworkShape(observations=observations, outputs=outputs, action_size=action_size, output_gain=output_gain)
+    def network(
+        self,
+        outputs: int,
+        *,
+        role: Role | None = None,
+        action_size: int = 0,
+        output_gain: float | None = None,
+        inputs: int | Space[Any] | None = None,
+    ) -> nn.Module:
+        """A new network, of the architecture that is configured for its role. One that takes actions is a critic.
+
+        It takes the observations, unless ``inputs`` is another space or a number of features.
+        """
+        inputs = spaces.Box(-np.inf, np.inf, (inputs,)) if isinstance(inputs, int) else inputs
+        shape = NetworkShape(
+            observations=self.context.observations if inputs is None else Observations(inputs),
+            outputs=outputs,
+            role=role or ("critic" if action_size else "actor"),
+            action_size=action_size,
+            output_gain=output_gain,
         )
-        find_statistics_layers(network, observations.shape, *([(action_size,)] if action_size else []))
+        network = self.spec.network_for(shape.role).build(shape)
+        find_statistics_layers(network, shape.observations.shape, *([(action_size,)] if action_size else []))
         return network
+
+    def adam(
+        self,
+        *trained: nn.Module | Tensor,
+        lr: Schedule | None = None,
+        max_norm: float | None = None,
+        eps: float | None = None,
+        betas: tuple[float, float] | None = None,
+    ) -> Optimizer:
+        """An optimiser of modules and tensors: Adam, unless the config's ``optimizer`` names another.
+
+        Its rate is the spec's ``lr`` unless one is given. ``eps`` and ``betas`` count where the config has none.
+        """
+        self._has_optimizer = True
+        parameters = [p for x in trained for p in (x.parameters() if isinstance(x, nn.Module) else [x])]
+        optimizer = self.spec.optimizer.with_defaults(eps=eps, betas=betas)
+        return optimizer.build(parameters, self.scheduled(lr or self.spec.lr), max_norm)
 
     def scheduled(self, schedule: Schedule) -> Tensor:
         """A scalar tensor that always holds the schedule's current value."""
@@ -79,29 +139,25 @@ class DeepAgent(Agent, Generic[SpecT]):
             self._schedules.append((schedule, value))
         return value
 
-    def adam(self, *trained: nn.Module | Tensor, lr: Schedule | None = None, **options: Any) -> Adam:
-        """An optimiser of modules and tensors, at the spec's ``lr`` unless another is given."""
-        groups: Iterable[Iterable[Tensor]] = (x.parameters() if isinstance(x, nn.Module) else [x] for x in trained)
-        return Adam([p for group in groups for p in group], self.scheduled(lr or self.spec.lr), **options)
-
     def advance_schedules(self, step: int) -> None:
         self.scheduled_at = step
         for schedule, value in self._schedules:
             value.fill_(schedule.at(step, self.context.steps))
 
-    def policy_state(self) -> State:
-        """With the counts that schedules follow, so that a saved policy explores as its run last did."""
-        return super().policy_state() | {"steps": self.steps, "scheduled_at": self.scheduled_at}
+    def compile_rows(self, name: str, function: Callable[..., Any], usual: Sequence[int] = ()) -> Callable[..., Any]:
+        """Turn ``function(obs, *tensors)``, which treats each row alone, into a fast function of arrays [B,...].
 
-    def load_state_dict(self, state: State) -> None:
-        super().load_state_dict(state)
-        self.advance_schedules(self.scheduled_at if "scheduled_at" in state else self._likely_scheduled_at())
+        It gets normalised observations, and runs in eval mode without gradients. It returns a tensor or a dict of
+        them. ``usual`` are the numbers of rows that it will mostly get.
+        """
 
-    def _likely_scheduled_at(self) -> int:
-        """For a state of the first format, which does not say."""
-        return self.steps
+        def predict(obs: Tensor, *rest: Tensor) -> Any:
+            with inference(*(held for held in vars(self).values() if isinstance(held, nn.Module))):
+                return function(self.normalizer(obs), *rest)
 
-    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
+        return by_rows(self.executor, name, predict, usual or [2**power for power in range(4, 12)])
+
+    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array | Choice:
         action: Array = self._act(obs, mask, explore=explore)
         return action
 
@@ -110,8 +166,22 @@ class DeepAgent(Agent, Generic[SpecT]):
             action: Tensor = self.policy(self.normalizer(obs), mask, explore)
         return action
 
-    def lent(self) -> AbstractContextManager[object]:
-        return self.executor.lent()
+    def policy_state(self) -> State:
+        """With the counts that schedules follow, so that a saved policy explores as its run last did."""
+        return super().policy_state() | {"steps": self.steps, "scheduled_at": self.scheduled_at}
 
-    def running(self) -> AbstractContextManager[object]:
-        return computing(self.device, self.threads)
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        self.advance_schedules(self.scheduled_at)
+
+    def keep_only(self, saved: State) -> None:
+        """So a loaded policy has no critic, rather than a random one."""
+        modules = {name: held for name, held in vars(self).items() if isinstance(held, nn.Module)}
+        loaded = {weights for name in modules.keys() & saved.keys() for weights in modules[name].parameters()}
+        for name, held in list(vars(self).items()):
+            if isinstance(held, Optimizer) or (name in modules and not loaded.issuperset(held.parameters())):
+                setattr(self, name, partial(_not_saved, name))
+
+
+def _not_saved(name: str, *arguments: Any, **options: Any) -> NoReturn:
+    raise RunError(f"a saved policy has no {name}; to use it there, the agent names it in `policy_attributes`")

@@ -6,8 +6,9 @@ import numpy as np
 
 from rlframe.interfaces.buffer import RolloutBuffer
 from rlframe.interfaces.records import Array, Transition
-from rlframe.interfaces.state import State, Stateful
+from rlframe.interfaces.state import Stateful
 from rlframe.kernels import kernel
+from rlframe.replay import Trajectories
 
 LONG_EPISODE = 20_000
 """The steps after which an episode is suspected of never ending."""
@@ -20,48 +21,24 @@ class WholeEpisodes(RolloutBuffer):
 
     def __init__(self, finished: RolloutBuffer, num_envs: int) -> None:
         self.finished = finished
-        self.length = np.zeros(num_envs, np.int64)
-        """Of each env's running episode."""
-        self.running: dict[str, Array] = {}
-        """The fields of those episodes, each [T,N,...]. T grows as needed."""
+        self.running = Trajectories(num_envs)
 
     def __len__(self) -> int:
         """The steps of the episodes that have ended."""
         return len(self.finished)
 
     def add(self, transition: Transition) -> None:
-        env = transition.env
-        time = self.length[env]
-        self._put(transition, time, env)
-        self.length[env] = time + 1
-        for ended in env[transition.terminated | transition.truncated]:
-            self.finished.extend(self._episode(ended))
-            self.length[ended] = 0
-        if (self.length[env] == LONG_EPISODE).any():
+        lengths = self.running.add(transition.env, **transition.arrays())
+        for env in transition.env[transition.terminated | transition.truncated]:
+            episode = Transition(**self.running.pop(env))
+            episode.env[:] = 0
+            self.finished.extend(episode)
+        if (lengths == LONG_EPISODE).any():
             log.warning(
                 "an episode has lasted %d steps, and this agent learns nothing from it until it ends; "
                 "set env.max_episode_steps, or use a critic and an estimator that bootstraps",
                 LONG_EPISODE,
             )
-
-    def _put(self, steps: Transition, time: Array, env: Array | int) -> None:
-        needed = int(time.max(initial=0)) + 1
-        for name, rows in steps.arrays().items():
-            held = self.running.get(name)
-            if held is None or len(held) < needed:
-                # Ones: steps that were stored before the env's masks were read allowed every action.
-                make = np.ones if name in ("mask", "next_mask") else np.empty
-                larger = make((2 * max(needed, int(self.length.max())), len(self.length), *rows.shape[1:]), rows.dtype)
-                if held is not None:
-                    larger[: len(held)] = held
-                held = self.running[name] = larger
-            held[time, env] = rows
-
-    def _episode(self, env: int) -> Transition:
-        """A copy, as steps of env 0."""
-        episode = Transition(**{name: held[: self.length[env], env].copy() for name, held in self.running.items()})
-        episode.env[:] = 0
-        return episode
 
     def drain(self, steps: int) -> Transition:
         """Every finished episode, however many more than ``steps`` they hold, in one column."""
@@ -69,18 +46,7 @@ class WholeEpisodes(RolloutBuffer):
 
     def truncate(self, envs: Array) -> None:
         """An episode that will never be whole is dropped."""
-        self.length[envs] = 0
-
-    def state_dict(self) -> State:
-        running = [self._episode(env).arrays() if length else None for env, length in enumerate(self.length)]
-        return {"finished": self.finished.state_dict(), "running": running}
-
-    def load_state_dict(self, state: State) -> None:
-        self.finished.load_state_dict(state["finished"])
-        self.length[:] = [len(saved["reward"]) if saved else 0 for saved in state["running"]]
-        for env, saved in enumerate(state["running"]):
-            if saved:
-                self._put(Transition(**saved), np.arange(self.length[env]), env)
+        self.running.lengths[envs] = 0
 
 
 class EpisodeClock(Stateful):

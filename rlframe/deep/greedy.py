@@ -1,14 +1,12 @@
-"""Policies that always take the action which looks best, and the action values behind them."""
+"""Action values, and the policies that always take the action which looks best by them."""
 
 from collections.abc import Callable
+from functools import reduce
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rlframe.deep.distributions import masked
-from rlframe.interfaces.records import Array
-from rlframe.kernels import kernel
 
 
 def taken(values: Tensor, action: Tensor) -> Tensor:
@@ -23,25 +21,6 @@ def best(values: Tensor, mask: Tensor | None, explore: bool) -> Tensor:
     if explore:
         values = torch.rand_like(values).masked_fill(values < values.amax(1, keepdim=True), -1)
     return values.argmax(1)
-
-
-def any_best(values: Array, rng: np.random.Generator) -> Array:
-    """The same choice while exploring, on an array. It draws a random number only where there is a tie."""
-    action = np.empty(len(values), np.int64)
-    if _first_best(values, action):
-        action = np.where(values < values.max(1, keepdims=True), -1, rng.random(values.shape)).argmax(1)
-    return action
-
-
-@kernel
-def _first_best(values: Array, action: Array) -> bool:
-    """Fills ``action``, and says whether any row has a tie."""
-    tied = False
-    for row in range(len(values)):
-        action[row] = values[row].argmax()
-        for column in range(action[row] + 1, values.shape[1]):
-            tied |= values[row, column] == values[row, action[row]]
-    return tied
 
 
 class QNetwork(nn.Module):
@@ -61,6 +40,20 @@ class QNetwork(nn.Module):
             return output
         value, advantage = output[:, :1], output[:, 1:]
         return value + advantage - advantage.mean(1, keepdim=True)
+
+
+class Critics(nn.ModuleList):
+    """Several Q-functions that learn the same target, so that the least of them can stand against overestimation.
+
+    Each gives Q(obs, action) as [B] or, called without an action, the values of all actions as [B,A].
+    """
+
+    def forward(self, obs: Tensor, action: Tensor | None = None) -> list[Tensor]:
+        return [critic(obs) if action is None else critic(obs, action).squeeze(1) for critic in self]
+
+    def least(self, obs: Tensor, action: Tensor | None = None) -> Tensor:
+        least: Tensor = reduce(torch.minimum, self(obs, action))
+        return least
 
 
 class GreedyPolicy(nn.Module):

@@ -75,22 +75,22 @@ def _merge(rows: Array, tracked: Array, count: Array, mean: Array, variance: Arr
 
 
 class ReturnScale(Stateful):
-    """The root mean square of the discounted sum of past rewards: the unit in which a critic learns.
+    """The root mean square of the discounted sum of past rewards, by which a critic's targets are divided.
 
     Unlike the standard deviation, it does not vanish when every reward is the same.
     """
 
     def __init__(self, num_envs: int) -> None:
         self.running = np.zeros(num_envs)
-        self.squares, self.count = 0.0, 0
+        self.squares, self.count, self.value = 0.0, 0, 1.0
 
-    def update(self, steps: Transition, gamma: float) -> float:
-        """Take in a rollout [T,N], and return the unit."""
+    def update(self, steps: Transition, gamma: float) -> None:
+        """Take in a rollout [T,N]."""
         done = steps.terminated | steps.truncated
         reward, done, env = (np.ascontiguousarray(array.T).ravel() for array in (steps.reward, done, steps.env))
         self.squares += _sum_of_squares(self.running, reward, done, env, gamma)
         self.count += done.size
-        return float(np.sqrt(self.squares / self.count)) or 1.0
+        self.value = float(np.sqrt(self.squares / self.count)) or 1.0
 
 
 @kernel

@@ -7,13 +7,16 @@ from torch import Tensor, nn
 
 from rlframe.deep.agent import DeepAgent
 from rlframe.deep.distributions import masked
+from rlframe.deep.executor.batching import on_batches
 from rlframe.deep.exploration import Exploration
-from rlframe.deep.greedy import GreedyPolicy, any_best
+from rlframe.deep.greedy import GreedyPolicy
 from rlframe.deep.modes import exploring
+from rlframe.deep.off_policy_spec import OffPolicySpec
 from rlframe.deep.targets import follow, target_of
+from rlframe.errors import RunError
 from rlframe.interfaces.agent import Metrics
-from rlframe.interfaces.off_policy_spec import OffPolicySpec
-from rlframe.interfaces.records import Array, Transition
+from rlframe.interfaces.records import Array, Choice, Transition
+from rlframe.interfaces.state import State
 
 SpecT = TypeVar("SpecT", bound=OffPolicySpec)
 M = TypeVar("M", bound=nn.Module)
@@ -30,6 +33,7 @@ class OffPolicyBatch(NamedTuple):
     weight: Tensor
     mask: Tensor | None
     next_mask: Tensor | None
+    extras: dict[str, Tensor] = {}  # noqa: RUF012 - A named tuple has no default factory.
 
 
 class OffPolicyAgent(DeepAgent[SpecT]):
@@ -38,7 +42,7 @@ class OffPolicyAgent(DeepAgent[SpecT]):
     exploration: Exploration | None = None
     """For a policy that is not random by itself: what is done to its actions while it explores."""
 
-    transient = (*DeepAgent.transient, "_followers", "_target_every")
+    transient = (*DeepAgent.transient, "_followers", "_target_every", "_extras")
 
     @abstractmethod
     def update(self, batch: OffPolicyBatch) -> dict[str, Tensor]:
@@ -70,32 +74,23 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         """Whether the targets move after the latest update, where there is no ``target_every``."""
         return True
 
-    def _skeleton(self) -> None:
-        self.updates = 0
-        """Gradient steps so far."""
-        self._followers: list[tuple[nn.Module, nn.Module]] = []
-        self._target_every: int | None = getattr(self.spec, "target_every", None)
-        if self.context.learning:
-            self.buffer = self.spec.buffer.build(self.context)
-        self._update = self.executor.compile("update", self._update_normalized)
-        self._action_values = self.executor.compile("action_values", self._explored_values)
-        self._move_targets = self.executor.compile("move_targets", self._follow)
+    def begin_episodes(self, envs: Array) -> None:
+        if self.exploration:
+            self.exploration.restart(envs)
 
-    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
-        if explore and self.context.learning and self.steps < self.spec.warmup_steps:
+    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array | Choice:
+        if explore and self.steps < self.spec.warmup_steps and self.context.learning:
             return self.context.actions.random(self.rng, len(obs), mask)
-        if explore and type(self.policy) is GreedyPolicy:
-            action = any_best(self._action_values(obs, mask), self.rng)
-        else:
-            action = super().act(obs, explore=explore, mask=mask)
-        return self.exploration.perturb(action, mask, self.steps) if explore and self.exploration else action
+        if not (explore and self.exploration):
+            return super().act(obs, explore=explore, mask=mask)
+        if type(self.policy) is GreedyPolicy:
+            return self.exploration.choose(self._action_values(obs, mask), mask, self.steps)
+        return self.exploration.perturb(self._act(obs, mask, explore=True), mask, self.steps)
 
     def observe(self, transition: Transition) -> Metrics | None:
-        spec = self.spec
+        spec, self._extras = self.spec, len(transition.extras)
         self.buffer.add(transition)
         self.normalizer.update(transition.obs)
-        if self.exploration:
-            self.exploration.restart(transition.env[transition.terminated | transition.truncated])
         metrics: dict[str, float] = {}
         # Step by step, so that updates and target moves come in the same order for any number of envs.
         for _ in range(len(transition)):
@@ -108,22 +103,37 @@ class OffPolicyAgent(DeepAgent[SpecT]):
                     metrics |= self.learn()
         return metrics
 
-    def truncate(self, envs: Array) -> None:
-        self.buffer.truncate(envs)
-        if self.exploration:
-            self.exploration.restart(envs)
-
     def learn(self) -> dict[str, float]:
         """One update from a fresh sample."""
         s = self.buffer.sample(self.spec.batch_size, self.spec.gamma)
-        arrays = s.obs, s.next_obs, s.action, s.reward, s.discount, s.weight, s.mask, s.next_mask
-        metrics: dict[str, Any] = self._update(*arrays, **self.flags())
+        if len(s.extras) < self._extras:
+            raise RunError(f"this agent's steps have extras, which {type(self.buffer).__name__}.sample leaves out")
+        batch = s.obs, s.next_obs, s.action, s.reward, s.discount, s.weight, s.mask, s.next_mask, s.extras
+        metrics: dict[str, Any] = self._update(batch, **self.flags())
         self.updates += 1
         if "error" in metrics:
             self.buffer.prioritize(s.slot, metrics.pop("error"))
         if self._followers and not self._target_every and self.targets_due():
             self._move_targets()
         return metrics
+
+    def truncate(self, envs: Array) -> None:
+        self.buffer.truncate(envs)
+
+    def keep_only(self, saved: State) -> None:
+        super().keep_only(saved)
+        self._followers.clear()
+
+    def _before_setup(self) -> None:
+        self.updates = self._extras = 0
+        """Gradient steps so far."""
+        self._followers: list[tuple[nn.Module, nn.Module]] = []
+        self._target_every: int | None = getattr(self.spec, "target_every", None)
+        if self.context.learning:
+            self.buffer = self.spec.buffer.build(self.context)
+        self._update = on_batches(self.executor, "update", self._update_normalized, OffPolicyBatch)
+        self._action_values = self.executor.compile("action_values", self._explored_values)
+        self._move_targets = self.executor.compile("move_targets", self._follow)
 
     def _explored_values(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         assert isinstance(self.policy, GreedyPolicy)
@@ -134,5 +144,6 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         for target, network in self._followers:
             follow(target, network, self.spec.tau)
 
-    def _update_normalized(self, obs: Tensor, next_obs: Tensor, *rest: Tensor, **flags: Any) -> dict[str, Tensor]:
-        return self.update(OffPolicyBatch(self.normalizer(obs), self.normalizer(next_obs), *rest), **flags)
+    def _update_normalized(self, batch: OffPolicyBatch, **flags: Any) -> dict[str, Tensor]:
+        obs, next_obs = self.normalizer(batch.obs), self.normalizer(batch.next_obs)
+        return self.update(batch._replace(obs=obs, next_obs=next_obs), **flags)

@@ -1,39 +1,44 @@
-"""Adam and RMSprop, in a form that the executor can replay."""
+"""Optimisers in a form that the executor can replay: the skeleton of one, Adam, and a wrapper for torch's own."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from rlframe.deep.torch_internals import adam_step
-from rlframe.interfaces.state import Stateful
+from rlframe.interfaces.state import State, Stateful, Unsavable
 
 
-class Optimizer(Stateful, ABC):
-    """Works on one flat tensor, of which the parameters become views.
+class Optimizer(Stateful):
+    """``minimize`` takes the gradient as one vector, lets ``adjust`` change it, and hands it to ``step``.
 
-    As in torch's optimisers, a parameter rests while it is frozen, and is followed if ``p.data`` is replaced.
+    A subclass names its ``moments`` and writes ``move``. The parameters become views of one flat tensor. As in
+    torch's optimisers, a parameter rests while it is frozen, and is followed if ``p.data`` is replaced.
     """
 
-    transient = ("parameters", "left_out", "blocks", "sizes", "lr", "betas", "decay", "eps", "max_norm")
+    moments: ClassVar[tuple[str, ...]] = ()
+    """The names of the numbers that it keeps for each weight, such as a running mean. They start at 0."""
+    transient: ClassVar[tuple[str, ...]] = ("parameters", "left_out", "blocks", "sizes")
 
-    def __init__(self, parameters: Iterable[Tensor], lr: Tensor, eps: float, max_norm: float | None) -> None:
+    def __init__(self, parameters: Iterable[Tensor], lr: Tensor, max_norm: float | None = None) -> None:
         given = list(dict.fromkeys(parameters))
         trained = [parameter for parameter in given if parameter.requires_grad]
         self.left_out = [parameter for parameter in given if not parameter.requires_grad]
         # A parameter that another optimiser has moved must stay where that one expects it.
-        shared = [parameter for parameter in trained if hasattr(parameter, "is_flat")]
+        self.order = sorted(range(len(trained)), key=lambda index: hasattr(trained[index], "is_flat"))
+        self.parameters = [trained[index] for index in self.order]
         own = [parameter for parameter in trained if not hasattr(parameter, "is_flat")]
-        self.parameters = own + shared
+        shared = self.parameters[len(own) :]
         self.blocks = ([flatten(own)] if own else []) + [parameter.detach().view(-1) for parameter in shared]
         self.sizes = ([[p.numel() for p in own]] if own else []) + [[parameter.numel()] for parameter in shared]
-        self.lr, self.eps, self.max_norm = lr, eps, max_norm
-        self.square = [torch.zeros_like(block) for block in self.blocks]
+        self.lr, self.max_norm = lr, max_norm
+        for name in self.moments:
+            setattr(self, name, [torch.zeros_like(block) for block in self.blocks])
 
     def minimize(self, loss: Tensor) -> Tensor:
-        """One step down the gradient of ``loss``, clipped to ``max_norm``. Returns the unclipped norm."""
+        """One step down the gradient of ``loss``. Returns the gradient's norm before clipping."""
         if any(parameter.requires_grad for parameter in self.left_out):
             raise ValueError(
                 "a parameter that was frozen when its optimiser was made now needs a gradient; "
@@ -42,20 +47,45 @@ class Optimizer(Stateful, ABC):
         live = [index for index, parameter in enumerate(self.parameters) if parameter.requires_grad]
         gradient = flat_gradient(loss, [self.parameters[index] for index in live]) if live else loss.new_zeros(0)
         with torch.no_grad():
-            norm = gradient.dot(gradient).sqrt()
-            if self.max_norm is not None:
-                gradient *= (self.max_norm / (norm + 1e-6)).clamp(max=1)
-            self._step(gradient, live)
+            norm = self.adjust(gradient)
+            self.step(gradient, live)
         return norm
 
-    @abstractmethod
-    def _step(self, gradient: Tensor, live: list[int]) -> None:
-        """Move the parameters with these indices, given their flat gradient, which may be overwritten."""
+    def adjust(self, gradient: Tensor) -> Tensor:
+        """Change the gradient in place before the step, here by clipping it to ``max_norm``. Returns its norm."""
+        norm = gradient.dot(gradient).sqrt()
+        if self.max_norm is not None:
+            gradient *= (self.max_norm / (norm + 1e-6)).clamp(max=1)
+        return norm
 
-    def _parts(
-        self, gradient: Tensor, live: list[int], *moments: list[Tensor], apart: bool = False
-    ) -> list[list[Tensor]]:
+    def step(self, gradient: Tensor, live: list[int]) -> None:
+        """Move the parameters with these indices, given their flat gradient, which may be overwritten."""
+        for piece in zip(*self._pieces(gradient, live), strict=True) if live else ():
+            self.move(*piece)
+
+    move: Callable[..., None]
+    """``move(weight, gradient, *moments)``: the update rule, in place, on flat tensors of one length."""
+
+    def decay_weights(self, live: list[int], rate: float) -> None:
+        """θ ← θ(1 − lr · rate). A bare scalar, such as SAC's temperature, is no weight, and stays."""
+        factor = 1 - rate * self.lr
+        for index in live if rate else ():
+            if self.parameters[index].ndim:
+                self.parameters[index].detach().mul_(factor)
+
+    def load_state_dict(self, state: State) -> None:
+        """One that was made again in mid-run had its moments in other pieces."""
+        order = list(self.order)
+        super().load_state_dict(state)
+        if self.order != order:
+            raise Unsavable("an optimiser was made again in mid-run for other parameters; make it once, in setup")
+        for name in self.moments:
+            if len(pieces := getattr(self, name)) != len(self.blocks):
+                setattr(self, name, list(torch.cat(pieces).split([len(block) for block in self.blocks])))
+
+    def _pieces(self, gradient: Tensor, live: list[int], *, apart: bool = False) -> list[list[Tensor]]:
         """Matching lists of weights, gradients and each moment: by block if that can be, else by parameter."""
+        moments = [getattr(self, name) for name in self.moments]
         if not (apart or len(live) < len(self.parameters)) and self._in_blocks():
             return [self.blocks, list(gradient.split([len(block) for block in self.blocks])), *moments]
         parameters = [self.parameters[index] for index in live]
@@ -80,8 +110,9 @@ class Optimizer(Stateful, ABC):
 
 
 class Adam(Optimizer):
-    """torch's fused Adam."""
+    """torch's fused Adam. With a ``weight_decay`` it is AdamW."""
 
+    moments = ("mean", "square")
     counts: Tensor | None = None
     """Each parameter's own number of steps, from the first step that one of them missed."""
 
@@ -89,48 +120,55 @@ class Adam(Optimizer):
         self,
         parameters: Iterable[Tensor],
         lr: Tensor,
+        max_norm: float | None = None,
         *,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
-        max_norm: float | None = None,
+        weight_decay: float = 0.0,
     ) -> None:
-        super().__init__(parameters, lr, eps, max_norm)
-        self.betas = betas
-        self.mean = [torch.zeros_like(block) for block in self.blocks]
-        self.count = lr.new_zeros(())
+        super().__init__(parameters, lr, max_norm)
+        self.betas, self.eps, self.weight_decay, self.count = betas, eps, weight_decay, lr.new_zeros(())
 
-    def _step(self, gradient: Tensor, live: list[int]) -> None:
+    def step(self, gradient: Tensor, live: list[int]) -> None:
         if self.counts is None and len(live) < len(self.parameters):
             self.counts = self.count.repeat(len(self.parameters))
         self.count.add_(1)
         if not live:
             return
-        parts = self._parts(gradient, live, self.mean, self.square, apart=self.counts is not None)
-        counts = [self.count] * len(parts[0]) if self.counts is None else [self.counts[i].add_(1) for i in live]
-        adam_step(*parts, counts=counts, lr=self.lr, betas=self.betas, eps=self.eps)
+        self.decay_weights(live, self.weight_decay)
+        pieces = self._pieces(gradient, live, apart=self.counts is not None)
+        counts = [self.count] * len(pieces[0]) if self.counts is None else [self.counts[i].add_(1) for i in live]
+        adam_step(*pieces, counts=counts, lr=self.lr, betas=self.betas, eps=self.eps)
 
 
-class RMSprop(Optimizer):
-    """The arithmetic of ``torch.optim.RMSprop``, without momentum."""
+class TorchOptimizer(Optimizer):
+    """Any of ``torch.optim``: ``TorchOptimizer(parameters, lr, max_norm, torch.optim.NAdam, eps=1e-6)``.
+
+    It replays if torch's step reads no tensor's value, as with ``fused=True``. Otherwise the update runs eagerly.
+    """
+
+    transient = (*Optimizer.transient, "weights", "gradients")
 
     def __init__(
-        self,
-        parameters: Iterable[Tensor],
-        lr: Tensor,
-        *,
-        decay: float = 0.99,
-        eps: float = 1e-8,
-        max_norm: float | None = None,
+        self, parameters: Iterable[Tensor], lr: Tensor, max_norm: float | None, make: Any, **options: Any
     ) -> None:
-        super().__init__(parameters, lr, eps, max_norm)
-        self.decay = decay
+        super().__init__(parameters, lr, max_norm)
+        self.weights = [parameter.detach() for parameter in self.parameters]
+        """The same memory, with gradients that stay in place, so that a step changes nothing but tensors."""
+        self.gradients = [torch.zeros_like(weight) for weight in self.weights]
+        for weight, gradient in zip(self.weights, self.gradients, strict=True):
+            weight.grad = gradient
+        self.inner: torch.optim.Optimizer = make(self.weights, lr=lr, **options)
 
-    def _step(self, gradient: Tensor, live: list[int]) -> None:
-        for weight, slope, square in zip(*self._parts(gradient, live, self.square), strict=True) if live else ():
-            square.mul_(self.decay).addcmul_(slope, slope, value=1 - self.decay)
-            # The root of 0, which dead units have, takes several times as long. The floor vanishes beside eps.
-            root = square.clamp(min=torch.finfo(square.dtype).tiny).sqrt_()
-            weight.addcdiv_(slope.mul_(self.lr), root.add_(self.eps), value=-1)
+    def step(self, gradient: Tensor, live: list[int]) -> None:
+        parts = dict(zip(live, gradient.split([self.weights[index].numel() for index in live]), strict=False))
+        for index, (parameter, weight) in enumerate(zip(self.parameters, self.weights, strict=True)):
+            if weight.data_ptr() != parameter.data_ptr():
+                weight.data = parameter.data
+            wanted = self.gradients[index].copy_(parts[index].view_as(weight)) if index in parts else None
+            if (weight.grad is None) != (wanted is None):
+                weight.grad = wanted
+        self.inner.step()
 
 
 def flatten(parameters: Sequence[Tensor]) -> Tensor:

@@ -1,31 +1,33 @@
-"""Policies as torch modules: ``policy(obs, mask, explore)`` gives actions in the agent's units."""
+"""Stochastic policies as torch modules: ``policy(obs, mask, explore)`` gives actions in the agent's units."""
 
-import torch
+from typing import Any
+
 from torch import Tensor, nn
 
-from rlframe.deep.distributions import Categorical, Distribution, Gaussian, MultiCategorical, SquashedGaussian
-from rlframe.spaces import Actions
+from rlframe.deep.distributions import Distribution, Reparameterized, SquashedGaussian
+
+
+class Head(nn.Module):
+    """Turns ``inputs`` outputs of a network, on the last axis, into a distribution over actions."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.inputs = inputs
+
+    def forward(self, output: Tensor, mask: Tensor | None = None) -> Any:
+        raise NotImplementedError
 
 
 class StochasticPolicy(nn.Module):
-    """Softmax over discrete actions; for continuous ones a Gaussian whose spread ignores the state."""
+    """A network, and the head of the ``distribution`` plugin."""
 
-    def __init__(self, network: nn.Module, actions: Actions, log_std: float = 0.0) -> None:
+    def __init__(self, network: nn.Module, head: Head) -> None:
         super().__init__()
-        self.network, self.kind, self.counts = network, actions.kind, actions.counts
-        if actions.continuous:
-            self.log_std = nn.Parameter(torch.full(actions.shape, log_std))
+        self.head, self.network = head, network
 
     def distribution(self, obs: Tensor, mask: Tensor | None = None) -> Distribution:
-        return self.head(self.network(obs), mask)
-
-    def head(self, output: Tensor, mask: Tensor | None = None) -> Distribution:
-        """The distribution that the network's ``output`` stands for."""
-        if self.kind == "discrete":
-            return Categorical(output, mask)
-        if self.kind == "multi_discrete":
-            return MultiCategorical(output, self.counts, mask)
-        return Gaussian(output, self.log_std)
+        distribution: Distribution = self.head(self.network(obs), mask)
+        return distribution
 
     def forward(self, obs: Tensor, mask: Tensor | None = None, explore: bool = False) -> Tensor:
         distribution = self.distribution(obs, mask)
@@ -40,20 +42,28 @@ class Outputs(nn.Module):
         self.network, self.start, self.stop = network, start, stop
 
     def forward(self, obs: Tensor) -> Tensor:
-        output: Tensor = self.network(obs)[:, self.start : self.stop]
+        output: Tensor = self.network(obs)[..., self.start : self.stop]
         return output
 
 
-class SquashedPolicy(nn.Module):
-    """A squashed Gaussian from a network with two outputs for each coordinate: mean and log spread."""
+class SquashedHead(Head):
+    """A squashed Gaussian from two outputs for each coordinate: mean and log standard deviation."""
 
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def distribution(self, obs: Tensor) -> SquashedGaussian:
-        mean, log_std = self.network(obs).chunk(2, dim=1)
+    def forward(self, output: Tensor, mask: Tensor | None = None) -> SquashedGaussian:
+        mean, log_std = output.chunk(2, dim=-1)
         return SquashedGaussian(mean, log_std.clamp(-20, 2))
+
+
+class SquashedPolicy(nn.Module):
+    """Actions in [−1,1] through which gradients flow. By default they are those of a ``SquashedHead``."""
+
+    def __init__(self, network: nn.Module, head: Head | None = None) -> None:
+        super().__init__()
+        self.head, self.network = head or SquashedHead(0), network
+
+    def distribution(self, obs: Tensor) -> Reparameterized:
+        distribution: Reparameterized = self.head(self.network(obs))
+        return distribution
 
     def forward(self, obs: Tensor, mask: Tensor | None = None, explore: bool = False) -> Tensor:
         distribution = self.distribution(obs)

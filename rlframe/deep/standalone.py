@@ -17,7 +17,7 @@ from rlframe.deep.agent import DeepAgent
 from rlframe.errors import InputError
 from rlframe.interfaces.agent import Agent
 from rlframe.interfaces.context import Context
-from rlframe.interfaces.records import Array
+from rlframe.interfaces.records import Array, action_of
 from rlframe.spaces import Part
 
 
@@ -101,7 +101,7 @@ def _action_table(agent: Agent, context: Context) -> Array:
         if mask_parts:
             mask = actions.encode_mask(observations.coordinates(states)[:, in_mask])
             mask[~actions.allows_any(mask)] = True  # No env asks for an action there.
-        table.append(agent.act(states, explore=False, mask=mask))
+        table.append(action_of(agent.act(states, explore=False, mask=mask)))
     return np.concatenate(table)
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.memory import MemoryNeed
-from rlframe.interfaces.records import Array, Transition
+from rlframe.interfaces.records import Array, Choice, Transition
 from rlframe.interfaces.state import State, Stateful
 from rlframe.wiring.component import Component
 
@@ -21,9 +21,15 @@ class Agent(Stateful, ABC):
     policy_attributes: ClassVar[tuple[str, ...] | None] = None
     """The attributes that acting needs, which make up the policy file. None stands for all."""
 
+    def begin_episodes(self, envs: Array) -> None:
+        """In the next ``act``, these rows hold first observations: in training, in evaluation and in a policy."""
+
     @abstractmethod
-    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
-        """A new array with one action for each row of ``obs``. ``mask`` [N,A] says which are allowed."""
+    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array | Choice:
+        """A new array with one action for each row of ``obs``. ``mask`` [N,A] says which are allowed.
+
+        To have further arrays come back in the transition, return them in a ``Choice``.
+        """
 
     @abstractmethod
     def observe(self, transition: Transition) -> Metrics | None:
@@ -44,6 +50,9 @@ class Agent(Stateful, ABC):
         """The part of the state that acting needs; ``load_state_dict`` takes it too."""
         return self.state_dict() if self.policy_attributes is None else self._capture(self.policy_attributes)
 
+    def keep_only(self, saved: State) -> None:
+        """It has been loaded from this ``policy_state``. Drop what that left untrained, so that nothing can use it."""
+
     def running(self) -> AbstractContextManager[object]:
         """Entered around training or evaluation, to hold threads, workers and the like."""
         return nullcontext()
@@ -58,6 +67,8 @@ class AgentSpec(Component):
     """How the agent takes observations: any space as an array, a finite space as one index, or whichever fits."""
     actions: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
     """The kinds of action space that it supports. Without "multi_discrete", such spaces arrive as "discrete"."""
+    info_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys of each step's ``info`` that it learns from. They arrive as float32 in ``transition.extras``."""
     needs_model: ClassVar[bool] = False
     """Whether learning needs ``context.model``."""
     needs_env: ClassVar[bool] = False

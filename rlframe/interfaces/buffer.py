@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from operator import itemgetter
 from typing import ClassVar
 
+from rlframe.errors import InputError
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.memory import MemoryNeed
-from rlframe.interfaces.records import Array, Sample, Transition
+from rlframe.interfaces.records import Array, Sample, Sequences, Transition
 from rlframe.interfaces.state import Stateful
 from rlframe.wiring.component import Component
 
@@ -15,7 +16,7 @@ from rlframe.wiring.component import Component
 class Buffer(Stateful, ABC):
     @abstractmethod
     def add(self, transition: Transition) -> None:
-        """Store one step of the envs in ``transition.env``."""
+        """Store one step of the envs in ``transition.env``, with its ``extras``."""
 
     @abstractmethod
     def __len__(self) -> int:
@@ -43,6 +44,10 @@ class RolloutBuffer(Buffer):
 class ReplayBuffer(Buffer):
     @abstractmethod
     def sample(self, size: int, gamma: float) -> Sample: ...
+
+    def sequences(self, size: int, length: int) -> Sequences:
+        """``size`` runs of ``length`` successive steps, each from a step that is drawn as in ``sample``."""
+        raise InputError(("agent.buffer", f"{type(self).__name__} gives no sequences; use replay or prioritized"))
 
     def prioritize(self, slot: Array, error: Array) -> None:
         """Hear the unweighted errors of a sample. A uniform buffer ignores them."""

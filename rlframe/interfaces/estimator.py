@@ -48,17 +48,23 @@ class Estimator(Component):
         return parts[0], parts[1]
 
 
-def discounted_sum(terms: Array, decay: Array) -> Array:
-    """y[t] = terms[t] + decay[t] · y[t+1], from the last row to the first; all [T,N]."""
-    if terms.ndim != 2 or terms.shape != decay.shape:
-        raise ValueError(f"terms {terms.shape} and decay {decay.shape} should both be [T,N]")
-    total = np.array(terms, dtype=np.result_type(terms, np.float32), order="C")
-    _accumulate(total, np.ascontiguousarray(decay, dtype=total.dtype))
+def discounted_sum(terms: Array, decay: Array | float, continues: Array | None = None) -> Array:
+    """y[t] = terms[t] + decay · y[t+1], from the last row to the first; all [T,N].
+
+    ``decay`` is an array, or a number that counts only where ``continues`` is true.
+    """
+    rate, each = (1.0, np.asarray(decay)) if continues is None else (float(decay), continues)
+    if terms.ndim != 2 or terms.shape != each.shape:
+        raise ValueError(f"terms {terms.shape} and decay {each.shape} should both be [T,N]")
+    total = np.empty(terms.shape, np.result_type(terms, np.float32))
+    _accumulate(total, terms, rate, each)
     return total
 
 
 @kernel
-def _accumulate(total: Array, decay: Array) -> None:
-    for t in range(total.shape[0] - 2, -1, -1):
+def _accumulate(total: Array, terms: Array, rate: float, each: Array) -> None:
+    later = np.zeros(total.shape[1])
+    for t in range(total.shape[0] - 1, -1, -1):
         for n in range(total.shape[1]):
-            total[t, n] += decay[t, n] * total[t + 1, n]
+            carried = rate * each[t, n] * later[n]
+            total[t, n] = later[n] = terms[t, n] + (carried if each[t, n] else 0.0)

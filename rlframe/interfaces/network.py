@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from rlframe.wiring.component import Component
 
@@ -13,13 +13,18 @@ if TYPE_CHECKING:
 
     from rlframe.spaces import Observations
 
+Role = Literal["actor", "critic", "shared", "model"]
+"""What a network gives: a policy, values, both at once, or any other prediction."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkShape:
     """The function that an agent asks a network for."""
 
     observations: Observations
+    """Its input: the env's observations, unless the agent has asked for a network of something else."""
     outputs: int
+    role: Role = "actor"
     action_size: int = 0
     """If not 0, the network also takes actions [B,action_size], as a Q-function does."""
     output_gain: float | None = None

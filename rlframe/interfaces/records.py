@@ -10,11 +10,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlframe.errors import InputError
+from rlframe.kernels import kernel
 
 Array = NDArray[Any]
 
 
-@dataclass(slots=True)
+class Choice(NamedTuple):
+    """What ``act`` may return in place of the actions alone: with arrays [N,...] that become the step's ``extras``."""
+
+    action: Array
+    extras: dict[str, Array]
+
+
+def action_of(result: Array | Choice) -> Array:
+    """The actions in what ``act`` returned."""
+    return result.action if isinstance(result, Choice) else result
+
+
+@dataclass(slots=True, init=False)
 class Transition:
     """Real steps, with leading axes [n] or [T,N]. Nobody changes the arrays, so they may be kept.
 
@@ -29,27 +42,63 @@ class Transition:
     terminated: Array
     truncated: Array
     env: Array
-    mask: Array | None = None
+    mask: Array | None
     """Which discrete actions were allowed in ``obs``, where the env says so."""
-    next_mask: Array | None = None
+    next_mask: Array | None
+    extras: dict[str, Array]
+    """Further arrays with the same leading axes: those of a ``Choice``, and the spec's ``info_keys``."""
+
+    def __init__(
+        self,
+        obs: Array,
+        action: Array,
+        reward: Array,
+        next_obs: Array,
+        terminated: Array,
+        truncated: Array,
+        env: Array,
+        mask: Array | None = None,
+        next_mask: Array | None = None,
+        extras: Any = None,
+        **named: Array,
+    ) -> None:
+        """Any other keyword is an extra too, so ``Transition(**steps.arrays())`` is ``steps`` again."""
+        self.obs, self.action, self.reward = obs, action, reward
+        self.next_obs, self.terminated, self.truncated = next_obs, terminated, truncated
+        self.env, self.mask, self.next_mask = env, mask, next_mask
+        self.extras = extras | named if extras else named
 
     def __len__(self) -> int:
         return len(self.reward)
 
     def arrays(self) -> dict[str, Array]:
-        return {name: array for name in self.__dataclass_fields__ if (array := getattr(self, name)) is not None}
+        """Every array by its name, the extras among them."""
+        return {name: array for name in FIELDS if (array := getattr(self, name)) is not None} | self.extras
 
     def map(self, function: Callable[[Array], Array]) -> Transition:
         return Transition(**{name: function(array) for name, array in self.arrays().items()})
 
+    def flat(self) -> Transition:
+        """From [T,N] to [T·N]."""
+        return self.map(lambda array: array.reshape(-1, *array.shape[2:]))
+
     @staticmethod
     def concatenate(parts: Sequence[Transition]) -> Transition:
+        """Only the extras that every part has are kept."""
         if len({part.mask is None for part in parts}) > 1:  # Until an env gave a mask, everything was allowed.
             width = next(part.mask.shape[1] for part in parts if part.mask is not None)
             free = [np.ones((len(part), width), bool) for part in parts]
             parts = [replace(p, mask=f, next_mask=f) if p.mask is None else p for p, f in zip(parts, free, strict=True)]
-        names = parts[0].arrays()
-        return Transition(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+        first = parts[0]
+        fields = {name: [getattr(part, name) for part in parts] for name in FIELDS if getattr(first, name) is not None}
+        for name in first.extras:
+            if all(name in part.extras for part in parts):
+                fields[name] = [part.extras[name] for part in parts]
+        return Transition(**{name: np.concatenate(arrays) for name, arrays in fields.items()})
+
+
+FIELDS = tuple(Transition.__dataclass_fields__)[:-1]
+"""The names that an extra cannot have."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,8 +147,17 @@ class Rollout:
 
     def td_error(self, gamma: float) -> Array:
         """δ = r + γV(s') − V(s)."""
-        error: Array = self.reward + gamma * self.bootstrap - self.value
+        error = np.empty(self.reward.shape, np.result_type(self.reward, self.value, self.next_value))
+        _td_error(error, self.reward, self.value, self.next_value, self.terminated, float(gamma))
         return error
+
+
+@kernel
+def _td_error(error: Array, reward: Array, value: Array, next_value: Array, terminated: Array, gamma: float) -> None:
+    for t in range(error.shape[0]):
+        for n in range(error.shape[1]):
+            bootstrap = gamma * next_value[t, n]
+            error[t, n] = reward[t, n] + (0.0 if terminated[t, n] else bootstrap) - value[t, n]
 
 
 class Sample(NamedTuple):
@@ -118,3 +176,17 @@ class Sample(NamedTuple):
     """The index by which priorities are written back."""
     mask: Array | None = None
     next_mask: Array | None = None
+    extras: dict[str, Array] = {}  # noqa: RUF012 - A named tuple has no default factory.
+    """Those of each window's first step."""
+
+
+class Sequences(NamedTuple):
+    """B draws of T successive steps from a replay buffer. None runs on into another episode."""
+
+    steps: Transition
+    """[T,B]. Where the buffer holds no next step, the row is terminated or truncated, and later rows repeat it."""
+    valid: Array
+    """[T,B], false for those repeats."""
+    weight: Array
+    slot: Array
+    """Of each first step, [B], as in a ``Sample``."""

@@ -9,7 +9,7 @@ from rlframe.interfaces.context import Context
 from rlframe.interfaces.records import Array
 from rlframe.mdp import FiniteMDP
 from rlframe.mdp.gymnasium_models import runs_its_model
-from rlframe.run.envs.local import OneEnv
+from rlframe.run.envs.local import LocalEnvs
 from rlframe.spaces import Observations
 
 PATIENCE = 10_000
@@ -36,7 +36,7 @@ def with_env_masks(mdp: FiniteMDP, context: Context) -> FiniteMDP:
     with closing(context.make_env()) as env:
         if runs_its_model(env):
             return mdp
-    with OneEnv([context.make_env()], Observations(context.observations.space, "index"), context.actions) as envs:
+    with LocalEnvs([context.make_env()], Observations(context.observations.space, "index"), context.actions) as envs:
         allowed, missed = _visit_every_state(mdp, envs)
     if np.array_equal(allowed, mdp.allowed):
         return mdp
@@ -46,7 +46,7 @@ def with_env_masks(mdp: FiniteMDP, context: Context) -> FiniteMDP:
     return MaskedMDP(mdp, allowed)
 
 
-def _visit_every_state(mdp: FiniteMDP, envs: OneEnv) -> tuple[Array, set[int]]:
+def _visit_every_state(mdp: FiniteMDP, envs: LocalEnvs) -> tuple[Array, set[int]]:
     """The allowed actions [S,A], and the states that those lead to but that were never seen.
 
     If the mask depends on more than the state, no table can hold it, and all the actions stay.

@@ -8,9 +8,10 @@ import numpy as np
 from rlframe.interfaces.buffer import ReplayBuffer, ReplayBufferSpec
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.memory import MemoryNeed, refuse_if_too_large
-from rlframe.interfaces.records import Array, Sample, Transition
+from rlframe.interfaces.records import Array, Sample, Sequences, Transition
 from rlframe.interfaces.state import State
 from rlframe.kernels import kernel
+from rlframe.replay.examples import Examples
 from rlframe.replay.observations import (
     Rows,
     Stacks,
@@ -39,7 +40,8 @@ class RingSpec(ReplayBufferSpec):
 
 SpecT = TypeVar("SpecT", bound=RingSpec)
 
-_MASKS = ("mask", "next_mask")
+_NOT_OF_FIRST = frozenset({"reward", "terminated", "next_mask"})
+"""The columns that a sample does not take from its window's first step."""
 
 
 class Ring(ReplayBuffer, Generic[SpecT]):
@@ -51,14 +53,14 @@ class Ring(ReplayBuffer, Generic[SpecT]):
     ``next_obs`` of its env's step before begins a new episode.
     """
 
-    transient: ClassVar[tuple[str, ...]] = ("obs", "link", "columns")
+    transient: ClassVar[tuple[str, ...]] = ("obs", "link", "fields", "columns")
 
     def __init__(self, spec: SpecT, context: Context) -> None:
         self.spec, self.context, self.rng = spec, context, context.generator()
         observations = context.observations
         self._allocate(likely_storage(observations))
-        # Zeroed pages take memory only once they are written.
-        self.columns = {name: np.zeros(spec.capacity, dtype) for name, dtype in _columns(context).items()}
+        self.fields = Examples(spec.capacity, action=context.actions.dtype, reward=np.float32)
+        """All of a step but its observations."""
         self.link = np.zeros(spec.capacity, index_type(spec.capacity))
         self.last = Rows(observations.shape, observations.dtype)
         self.newest = [-1] * context.num_envs
@@ -83,8 +85,11 @@ class Ring(ReplayBuffer, Generic[SpecT]):
             and not all(map(is_shifted, transition.obs, transition.next_obs))
         ):
             self._allocate(Whole)
-        if transition.mask is not None and "mask" not in self.columns:
-            self._begin_masks()
+        t = transition
+        others = (
+            t.extras if t.mask is None or t.next_mask is None else t.extras | {"mask": t.mask, "next_mask": t.next_mask}
+        )
+        self.fields.add(action=t.action, reward=t.reward, terminated=t.terminated, **others)
         capacity, link, last = self.spec.capacity, self.link, self.last
         observed = np.asarray(transition.obs, last.rows.dtype)
         for row, env in enumerate(transition.env.tolist()):
@@ -101,62 +106,70 @@ class Ring(ReplayBuffer, Generic[SpecT]):
                 previous, place = -1, last.claim()
             self.obs.put(slot, obs, previous)
             last.rows[place], link[slot] = transition.next_obs[row], ~place
-            for name, column in self.columns.items():
-                column[slot] = getattr(transition, name)[row]
             self.newest[env] = -1 if transition.terminated[row] or transition.truncated[row] else self.added
             self.added += 1
-
-    def _begin_masks(self) -> None:
-        """The steps that were stored before the env gave a mask allowed every action."""
-        for name in _MASKS:
-            self.columns[name] = np.zeros((self.spec.capacity, self.context.actions.n), bool)
-            self.columns[name][: len(self)] = True
 
     def truncate(self, envs: Array) -> None:
         for env in envs:
             self.newest[env] = -1
 
     def sample(self, size: int, gamma: float) -> Sample:
-        if not self.added:
-            raise ValueError("cannot sample from an empty buffer")
-        columns, (first, weight) = self.columns, self.draw(size)
+        columns, (first, weight) = self.fields.columns, self._draw(size)
         final, following, reward, discount = _windows(
             first, self.link, columns["reward"], columns["terminated"], self.spec.n_step, float(gamma)
         )
+        extras = {name: x.take(first, 0) for name, x in columns.items() if name not in _NOT_OF_FIRST}
+        action, mask = extras.pop("action"), extras.pop("mask", None)
+        next_mask = None if mask is None else columns["next_mask"].take(final, 0)
+        obs, next_obs = self.obs.take(first), self._next_obs(following)
+        return Sample(obs, action, reward, next_obs, discount, weight, first, mask, next_mask, extras)
+
+    def sequences(self, size: int, length: int) -> Sequences:
+        first, weight = self._draw(size)
+        slots, valid = np.tile(first, (length, 1)), np.ones((length, size), bool)
+        for t in range(1, length):
+            valid[t] = (after := self.link[slots[t - 1]]) >= 0
+            slots[t] = np.where(valid[t], after, slots[t - 1])
+        following, fields = self.link[slots].astype(np.int64), self.fields[slots]
+        obs, next_obs = (
+            rows.reshape(length, size, *rows.shape[1:])
+            for rows in (self.obs.take(slots.ravel()), self._next_obs(following.ravel()))
+        )
+        cut, columns = (following < 0) & ~fields["terminated"], np.indices(slots.shape)[1]
+        return Sequences(
+            Transition(obs=obs, next_obs=next_obs, truncated=cut, env=columns, **fields), valid, weight, first
+        )
+
+    def _draw(self, size: int) -> tuple[Array, Array]:
+        if not self.added:
+            raise ValueError("cannot sample from an empty buffer")
+        return self.draw(size)
+
+    def _next_obs(self, following: Array) -> Array:
+        """From the links of some steps."""
         next_obs, width = self.obs.take(following), self.last.rows[0].size
-        _fill_ends(next_obs.reshape(size, width), following, self.last.rows.reshape(-1, width))
-        masks = (columns["mask"].take(first, 0), columns["next_mask"].take(final, 0)) if "mask" in columns else ()
-        action = columns["action"].take(first, 0)
-        return Sample(self.obs.take(first), action, reward, next_obs, discount, weight, first, *masks)
+        _fill_ends(next_obs.reshape(len(following), width), following, self.last.rows.reshape(-1, width))
+        return next_obs
 
     def state_dict(self) -> State:
         """The filled part of each array, as a view."""
-        filled = {name: column[: len(self)] for name, column in (self.columns | {"link": self.link}).items()}
-        return super().state_dict() | {"columns": filled, "obs": self.obs.state(len(self))}
+        filled = {"columns": self.fields[:], "link": self.link[: len(self)], "obs": self.obs.state(len(self))}
+        return super().state_dict() | filled
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict({name: value for name, value in state.items() if name not in self.transient})
-        if "mask" in state["columns"] or "mask" in self.columns:
-            self._begin_masks()
-        for name, saved in state["columns"].items():
-            (self.link if name == "link" else self.columns[name])[: len(self)] = saved
+        self.fields.load_state_dict(state)
+        self.link[: len(self)] = state["link"]
         self._allocate(saved_storage(state["obs"]))
         self.obs.load(state["obs"])
 
 
 def _need(spec: RingSpec, context: Context, storage: type[Storage], setting: str) -> MemoryNeed:
     capacity = spec.capacity
-    each = storage.slot_bytes(capacity, context.observations) + spec.extra_bytes
-    each += sum(column.itemsize for column in (*_columns(context).values(), index_type(capacity)))
-    return MemoryNeed(setting, f"{capacity:,} transitions", capacity * each, filled=min(1, context.steps / capacity))
-
-
-def _columns(context: Context) -> dict[str, np.dtype]:
-    """The fields of a transition that are stored as they come."""
     actions = context.actions
-    types = {"action": (actions.dtype, actions.shape), "reward": (np.float32, ()), "terminated": (bool, ())}
-    masks = _MASKS if context.masked else ()
-    return {name: np.dtype(each) for name, each in (types | dict.fromkeys(masks, (bool, (actions.n,)))).items()}
+    each = storage.slot_bytes(capacity, context.observations) + spec.extra_bytes + index_type(capacity).itemsize
+    each += np.dtype((actions.dtype, actions.shape)).itemsize + 5 + 2 * actions.n * context.masked  # 5: reward and end.
+    return MemoryNeed(setting, f"{capacity:,} transitions", capacity * each, filled=min(1, context.steps / capacity))
 
 
 @kernel

@@ -67,7 +67,7 @@ def play(
         )
         for _ in range(config.max_steps or envs.time_limit or DEFAULT_CAP):
             poll()
-            step = envs.step(agent.act(envs.obs, explore=False, mask=envs.mask))
+            step = envs.step_with(agent, False)
             rows = step.env if len(step) < envs.num_envs else slice(None)
             total[rows] += step.reward * playing[rows]
             length += playing

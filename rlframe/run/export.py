@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rlframe.errors import InputError, RunError, missing_extra
+from rlframe.interfaces.records import action_of
 from rlframe.paths import user_path
 from rlframe.run.files import atomic
 from rlframe.run.policy import PolicyFile, RunPath
@@ -41,7 +42,7 @@ def _export(file: PolicyFile, out: RunPath | None) -> Path:
     inputs, obs, mask = example_inputs(agent, context, CHECKED_OBSERVATIONS)
     model = to_onnx(agent, context, inputs)
     (exported,) = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, inputs)
-    expected = context.actions.decode_batch(agent.act(obs, explore=False, mask=mask))
+    expected = context.actions.decode_batch(action_of(agent.act(obs, explore=False, mask=mask)))
     agrees = np.isclose(exported, expected, rtol=1e-4, atol=1e-4).reshape(len(obs), -1).all(axis=1)
     # Where two discrete actions tie, rounding may settle one observation differently.
     if agrees.sum() < len(obs) - (expected.dtype.kind != "f"):

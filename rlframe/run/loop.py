@@ -120,7 +120,7 @@ class Training:
     def _learn_until(self, step: float) -> None:
         agent, envs, signals, tally, save_by = self.agent, self.envs, self._signals, self._reports.agent, self._save_by
         while self.step < step and not signals.received and monotonic() < save_by:
-            transition = envs.step(agent.act(envs.obs, explore=True, mask=envs.mask))
+            transition = envs.step_with(agent, True)
             if envs.mask is not None and self._awaits_mask:
                 self._meet_mask()
             if count := len(transition.reward):

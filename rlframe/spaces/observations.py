@@ -104,7 +104,10 @@ class Observations:
 
     def encode(self, observations: Sequence[Any]) -> Array:
         """A new array from a list of single observations."""
-        if self._is_index and min(observations) >= self._first and max(observations) < self._first + self.states:
+        if self._is_index and len(observations) == 1 and type(observations[0]) in _PLAIN_INTEGERS:
+            if 0 <= (state := observations[0] - self._first) < self.states:
+                return np.array((state,), np.int64)
+        elif self._is_index and min(observations) >= self._first and max(observations) < self._first + self.states:
             index = np.array(observations).reshape(len(observations))
             if index.dtype.kind in "biu":
                 index = index.astype(np.int64, copy=False)
@@ -114,15 +117,6 @@ class Observations:
         if self.form == "index" and (listed := self._tuple_indices(observations)):
             return np.array(listed, np.int64)
         return self._join([[part.of(one) for one in observations] for part in self.parts])
-
-    def encode_one(self, observation: Any) -> Array:
-        """The same for a single observation."""
-        plain = self._is_index and type(observation) in _PLAIN_INTEGERS
-        if plain and 0 <= (state := observation - self._first) < self.states:
-            index = np.empty(1, np.int64)
-            index[0] = state
-            return index
-        return self.encode((observation,))
 
     def encode_batch(self, batch: Any) -> Array:
         """A new array from the batched form of a vector env, where Dicts and Tuples hold arrays."""

@@ -68,6 +68,12 @@ def expected_value(q: Array, allowed: Array, epsilon: float) -> float:
     return best + epsilon * (total / count - best) if count else 0.0
 
 
+@kernel
+def max_value(q: Array, allowed: Array) -> float:
+    """max Q(a) over the allowed actions in [A], or 0 if there is none."""
+    return expected_value(q, allowed, 0.0)
+
+
 def expected_values(q: Array, allowed: Array, epsilon: float) -> Array:
     """The same for each row of [n,A]."""
     values = np.empty(len(q))

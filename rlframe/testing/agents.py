@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from rlframe.errors import InputError
 from rlframe.interfaces.agent import ActionKind, Agent, AgentSpec, Metrics
-from rlframe.interfaces.records import Array, Transition
+from rlframe.interfaces.records import Array, Choice, Transition, action_of
 from rlframe.run.envs import NotFinite
 from rlframe.run.loop import Training
 from rlframe.spaces.description import Space
@@ -62,16 +62,16 @@ class _Audited:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.agent, name)
 
-    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
+    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array | Choice:
         self.passed.append(("obs", obs, obs.copy()))
-        action = self.agent.act(obs, explore=explore, mask=mask)
+        action = action_of(choice := self.agent.act(obs, explore=explore, mask=mask))
         require(
             isinstance(action, np.ndarray) and np.can_cast(action.dtype, self.dtype, "same_kind"),
             f"act returned a {type(action).__name__} of {getattr(action, 'dtype', 'objects')}",
             f"it should return a NumPy array of {self.dtype}",
         )
         self.passed.append(("action", action, action.copy()))
-        return action
+        return choice
 
     def observe(self, transition: Transition) -> Metrics | None:
         self.passed += [(name, array, array.copy()) for name, array in transition.arrays().items()]
@@ -85,11 +85,11 @@ def acts(spec: AgentSpec, seed: int, *, observations: Space, actions: Space, mas
     def play_greedily(training: Training) -> None:
         envs = training.envs
         for _ in range(8):
-            envs.step(training.agent.act(envs.obs, explore=False, mask=envs.mask))
+            envs.step_with(training.agent, False)
         for only in range(envs.actions.n) if masked else ():
             mask = np.tile(np.arange(envs.actions.n) == only, (envs.num_envs, 1))
             for explore in False, True:
-                taken = training.agent.act(envs.obs, explore=explore, mask=mask)
+                taken = action_of(training.agent.act(envs.obs, explore=explore, mask=mask))
                 require((taken == only).all(), f"with {explore=} and only action {only} allowed it took {taken}", _MASK)
 
     def start(training: Training) -> None:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rlframe.deep.spec import DeepSpec
 from rlframe.interfaces.agent import Agent, AgentSpec
-from rlframe.interfaces.deep_spec import DeepSpec
 from rlframe.interfaces.records import Array
 from rlframe.interfaces.state import State, capture
 from rlframe.run.api import resume

@@ -6,8 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from rlframe.deep.spec import DeepSpec
 from rlframe.interfaces.agent import AgentSpec
-from rlframe.interfaces.deep_spec import DeepSpec
 from rlframe.run.api import train
 from rlframe.run.factory import MakeEnv
 from rlframe.run.loop import Training

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from rlframe.deep.on_policy_spec import OnPolicySpec
+from rlframe.deep.spec import DeepSpec
 from rlframe.interfaces.agent import AgentSpec
-from rlframe.interfaces.deep_spec import DeepSpec
-from rlframe.interfaces.on_policy_spec import OnPolicySpec
 from rlframe.run.loop import Training
 from rlframe.spaces.description import Space
 from rlframe.testing.trial import Watcher, trained

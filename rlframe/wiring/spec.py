@@ -17,7 +17,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from rlframe.errors import InputError, Problem, unknown
-from rlframe.wiring.merge import merge
+from rlframe.wiring.merge import merge, spec_type
 
 if TYPE_CHECKING:
     from pydantic._internal._model_construction import ModelMetaclass
@@ -83,6 +83,12 @@ class Spec(BaseModel, metaclass=_SpecType):
     def from_config(cls, value: Any) -> Self:
         """The spec with these settings, or one InputError that lists every mistake by its path."""
         return validate(cls, value)
+
+    @classmethod
+    def default_of(cls, name: str) -> Any:
+        """The validated default of a slot."""
+        field = cls.model_fields[name]
+        return spec_type(field.annotation).from_config(field.default)
 
     @model_validator(mode="wrap")
     @classmethod

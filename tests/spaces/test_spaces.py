@@ -89,7 +89,7 @@ def test_an_observation_that_does_not_fit_is_an_error(space, form, value):
     with pytest.raises(ValueError, match=r"outside|shape"):
         Observations(space, form).encode([value])
     with pytest.raises(ValueError, match=r"outside|shape"):
-        Observations(space, form).encode_one(value)
+        Observations(space, form).encode([value])
 
 
 def test_unsupported_spaces_are_refused():

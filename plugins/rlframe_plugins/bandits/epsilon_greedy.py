@@ -4,7 +4,9 @@ Q(a) ← Q(a) + α(r − Q(a)),   where α = 1/N(a) gives the sample average
 """
 
 from rlframe import Agent, Array, Context, UnitSchedule, option
-from rlframe.tabular import BanditSpec, Steps, TableAgent, average_rewards, epsilon_greedy
+from rlframe.tabular import BanditSpec, Steps, TableAgent, epsilon_greedy
+
+from .averages import average_rewards
 
 
 class EpsilonGreedy(BanditSpec):

@@ -10,7 +10,9 @@ import numpy as np
 from pydantic import model_validator
 
 from rlframe import Agent, Array, Context, InputError, RunError, option
-from rlframe.tabular import AVERAGE, BanditSpec, Steps, TableAgent, average_rewards, epsilon_greedy, greedy
+from rlframe.tabular import AVERAGE, BanditSpec, Steps, TableAgent, epsilon_greedy, greedy
+
+from .averages import average_rewards
 
 
 class Thompson(BanditSpec):

@@ -6,7 +6,9 @@ A_t = argmax_a Q(a) + c √(ln t / N(a)),   with untried arms first
 import math
 
 from rlframe import Agent, Array, Context, UnitSchedule, kernel, option
-from rlframe.tabular import BanditSpec, Steps, TableAgent, average_rewards, epsilon_greedy
+from rlframe.tabular import BanditSpec, Steps, TableAgent, epsilon_greedy
+
+from .averages import average_rewards
 
 
 class UCB(BanditSpec):

@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from rlframe import Array, Context, InputError, Metrics, NetworkShape, Outcome, Transition
-from rlframe.deep import Adam, inference
+from rlframe.deep import inference
 from rlframe.planning import DeepModel, Examples
 
 from .ensemble_spec import Ensemble
@@ -75,18 +75,20 @@ class EnsembleModel(DeepModel):
         self._predict = self.executor.compile("predict", self._outputs)
         if context.learning:
             self.training, self.held_out = Examples(spec.capacity), Examples(HELD_OUT)
-            self.optimizer = Adam(self.module.parameters(), torch.tensor(spec.lr, device=self.device))
+            lr = torch.tensor(spec.lr, device=self.device)
+            self.optimizer = spec.optimizer.build([*self.module.parameters()], lr, None)
             self._update = self.executor.compile("update", self._descend)
             self._measure = self.executor.compile("measure", self._errors)
 
     def networks(self) -> nn.ModuleList:
         observations, actions = self.context.observations, self.context.actions
-        shape = NetworkShape(observations=observations, outputs=len(self.shift), action_size=actions.n or actions.size)
+        size = actions.n or actions.size
+        shape = NetworkShape(observations=observations, outputs=len(self.shift), role="model", action_size=size)
         return nn.ModuleList(self.spec.network.build(shape) for _ in range(self.spec.members))
 
     def step(self, state: Array, action: Array, rng: np.random.Generator) -> Outcome:
         count, size = len(state), self.context.observations.size
-        output = self._predict(self._dealt(state), self._dealt(self._features(action)))
+        output = self._predict(self._by_member(state), self._by_member(self._features(action)))
         output = output.reshape(-1, len(self.shift))[:count] * self.scale + self.shift
         after = output[:, :REWARD].copy()
         for kind, start, stop in self.blocks:
@@ -152,7 +154,7 @@ class EnsembleModel(DeepModel):
         choices = zip(action.reshape(len(action), -1).T, actions.counts, strict=True)
         return np.hstack([chosen[:, None] == np.arange(count) for chosen, count in choices], dtype=np.float32)
 
-    def _dealt(self, rows: Array) -> Array:
+    def _by_member(self, rows: Array) -> Array:
         """[E,B/E,...], filled up with rows that are thrown away again."""
         if spare := -len(rows) % self.spec.members:
             rows = np.resize(rows, (len(rows) + spare, *rows.shape[1:]))

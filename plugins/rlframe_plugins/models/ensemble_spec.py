@@ -1,6 +1,17 @@
 from collections.abc import Iterable
 
-from rlframe import Context, InputError, MemoryNeed, Model, ModelSpec, NetworkSpec, batch_need, option, weights_need
+from rlframe import (
+    Context,
+    InputError,
+    MemoryNeed,
+    Model,
+    ModelSpec,
+    NetworkSpec,
+    OptimizerSpec,
+    batch_need,
+    option,
+    weights_need,
+)
 
 
 class Ensemble(ModelSpec):
@@ -11,7 +22,8 @@ class Ensemble(ModelSpec):
 
     members: int = option(3, "Networks, each with its own first weights and batches.", ge=1, le=64)
     network: NetworkSpec = option({"name": "mlp", "hidden": [128, 128]}, "The architecture of each member.")
-    lr: float = option(3e-3, "Adam's learning rate as a round of training begins; it falls to 0 in each.", gt=0)
+    lr: float = option(3e-3, "The learning rate as a round of training begins; it falls to 0 in each.", gt=0)
+    optimizer: OptimizerSpec = option("adam", "Takes the gradient steps.")
     batch_size: int = option(128, "Transitions for each member in one gradient step.", ge=1, le=65_536)
     warmup_steps: int = option(250, "Steps, summed over envs, before the first round.", ge=1)
     train_every: int = option(250, "Steps, summed over envs, between two rounds.", ge=1)

@@ -1,1 +1,5 @@
-"""Off-policy deep agents."""
+"""Off-policy deep agents. The names in ``__init__.pyi`` are public, for subclasses, and imported at first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

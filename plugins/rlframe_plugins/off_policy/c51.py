@@ -4,10 +4,12 @@ The return Z(s,a) is a distribution over fixed atoms z. The loss is its cross-en
 r + γZ'(s',a*), projected back onto the atoms, where a* has the best mean.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
-from rlframe.deep import EpsilonGreedy, GreedyPolicy, OffPolicyAgent, OffPolicyBatch, QNetwork, masked, taken
+from rlframe.deep import GreedyPolicy, OffPolicyAgent, OffPolicyBatch, QNetwork, masked, taken
 
 from .c51_spec import C51
 
@@ -40,21 +42,24 @@ class Returns(nn.Module):
 
 class C51Agent(OffPolicyAgent[C51]):
     def setup(self) -> None:
-        spec = self.spec
-        logits = QNetwork(self.network, self.context.actions.n, dueling=spec.dueling, atoms=spec.atoms)
+        spec, critic = self.spec, partial(self.network, role="critic")
+        logits = QNetwork(critic, self.context.actions.n, dueling=spec.dueling, atoms=spec.atoms)
         self.returns = Returns(logits, torch.linspace(spec.v_min, spec.v_max, spec.atoms))
         self.policy = GreedyPolicy(self.returns)
         self.target_logits = self.new_target(logits)
         self.optimizer = self.adam(self.policy, eps=0.01 / spec.batch_size, max_norm=spec.max_grad_norm)
-        self.exploration = EpsilonGreedy(spec.epsilon, self.context)
+        self.exploration = spec.exploration.build(spec, self.context)
+
+    @torch.no_grad()
+    def td_target(self, batch: OffPolicyBatch) -> Tensor:
+        """The probabilities [B,N] of r + γZ'(s',a*)."""
+        atoms, next_probs = self.returns.atoms, self.target_logits(batch.next_obs).softmax(2)
+        scores = self.returns(batch.next_obs) if self.spec.double else next_probs @ atoms
+        best = masked(scores, batch.next_mask).argmax(1)
+        return project(taken(next_probs, best), batch.reward[:, None] + batch.discount[:, None] * atoms, atoms)
 
     def update(self, batch: OffPolicyBatch) -> dict[str, Tensor]:
-        atoms = self.returns.atoms
-        with torch.no_grad():
-            next_probs = self.target_logits(batch.next_obs).softmax(2)
-            scores = self.returns(batch.next_obs) if self.spec.double else next_probs @ atoms
-            best = masked(scores, batch.next_mask).argmax(1)
-            target = project(taken(next_probs, best), batch.reward[:, None] + batch.discount[:, None] * atoms, atoms)
+        atoms, target = self.returns.atoms, self.td_target(batch)
         log_probs = taken(self.returns.logits(batch.obs), batch.action).log_softmax(1)
         cross_entropy = -(target * log_probs).sum(1)
         loss = (batch.weight * cross_entropy).mean()

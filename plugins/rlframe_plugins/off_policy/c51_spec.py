@@ -2,7 +2,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from rlframe import Agent, Context, InputError, QNetworkSpec, option
+from rlframe import Agent, Context, ExplorationSpec, InputError, QNetworkSpec, option
 
 
 class C51(QNetworkSpec):
@@ -10,6 +10,7 @@ class C51(QNetworkSpec):
 
     replayable = True
 
+    exploration: ExplorationSpec = option("epsilon_greedy", "How it chooses while it explores.")
     atoms: int = option(51, "Points of the grid.", ge=2, le=1001)
     v_min: float = option(-100.0, "The lowest discounted return that can be told apart.", ge=-1e30, le=1e30)
     v_max: float = option(100.0, "The highest discounted return that can be told apart.", ge=-1e30, le=1e30)

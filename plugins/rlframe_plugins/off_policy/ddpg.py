@@ -23,18 +23,26 @@ class DDPGAgent(OffPolicyAgent[DDPG]):
         self.critic_optimizer = self.adam(self.critic)
         self.exploration = ActionNoise(self.spec, self.context)
 
+    @torch.no_grad()
+    def td_target(self, batch: OffPolicyBatch) -> Tensor:
+        next_q: Tensor = self.target_critic(batch.next_obs, self.target_policy(batch.next_obs)).squeeze(1)
+        return batch.reward + batch.discount * next_q
+
+    def actor_loss(self, batch: OffPolicyBatch) -> Tensor:
+        q: Tensor = self.critic(batch.obs, self.policy(batch.obs))
+        return -q.mean()
+
     def update(self, batch: OffPolicyBatch) -> dict[str, Tensor]:
-        with torch.no_grad():
-            next_q = self.target_critic(batch.next_obs, self.target_policy(batch.next_obs)).squeeze(1)
-        delta = error(self.critic(batch.obs, batch.action).squeeze(1), batch.reward + batch.discount * next_q)
-        critic_loss = (batch.weight * delta.square()).mean()
+        target = self.td_target(batch)
+        td_error = error(self.critic(batch.obs, batch.action).squeeze(1), target)
+        critic_loss = (batch.weight * td_error.square()).mean()
         critic_norm = self.critic_optimizer.minimize(critic_loss)
 
-        actor_loss = -self.critic(batch.obs, self.policy(batch.obs)).mean()
+        actor_loss = self.actor_loss(batch)
         return {
             "critic_loss": critic_loss,
             "actor_loss": actor_loss,
             "critic_grad_norm": critic_norm,
             "actor_grad_norm": self.actor_optimizer.minimize(actor_loss),
-            "error": delta,
+            "error": td_error,
         }

@@ -1,6 +1,6 @@
 from typing import Literal
 
-from rlframe import Agent, Context, QNetworkSpec, option
+from rlframe import Agent, Context, ExplorationSpec, QNetworkSpec, option
 
 
 class DQN(QNetworkSpec):
@@ -8,6 +8,7 @@ class DQN(QNetworkSpec):
 
     replayable = True
 
+    exploration: ExplorationSpec = option("epsilon_greedy", "How it chooses while it explores.")
     loss: Literal["huber", "squared"] = option("huber", "huber grows linearly beyond an error of 1.")
 
     def build(self, context: Context) -> Agent:

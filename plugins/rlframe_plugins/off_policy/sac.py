@@ -10,13 +10,13 @@ For continuous actions one reparameterised sample stands for each expectation; f
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from rlframe import InputError
 from rlframe.deep import (
-    Categorical,
     Critics,
     OffPolicyAgent,
     OffPolicyBatch,
@@ -39,12 +39,14 @@ class SACAgent(OffPolicyAgent[SAC]):
         actions, wanted = self.context.actions, self.spec.target_entropy
         if actions.continuous:
             least, most = -math.inf, actions.size * math.log(2)
-            self.policy = SquashedPolicy(self.network(2 * actions.size))
+            head = self.spec.distribution.build_reparameterized(actions)
+            self.policy = SquashedPolicy(self.network(head.inputs), head)
             self.critics = Critics(self.network(1, action_size=actions.size) for _ in range(2))
         else:
             least, most = 0, math.log(actions.n)
-            self.policy = StochasticPolicy(self.network(actions.n), actions)
-            self.critics = Critics(self.network(actions.n) for _ in range(2))
+            head = self.spec.distribution.build(actions, 0.0)
+            self.policy = StochasticPolicy(self.network(head.inputs), head)
+            self.critics = Critics(self.network(actions.n, role="critic") for _ in range(2))
         if wanted is not None and not least <= wanted <= most:
             raise InputError(("agent.target_entropy", f"no policy here has {wanted:g}: only {least} to {most:.3f}"))
         self.target_critics = self.new_target(self.critics)
@@ -58,7 +60,7 @@ class SACAgent(OffPolicyAgent[SAC]):
         if isinstance(self.policy, SquashedPolicy):
             action, log_prob = self.policy.distribution(obs).sample()
             return critics.least(obs, action), -log_prob
-        choice = Categorical(self.policy.network(obs), mask)
+        choice: Any = self.policy.distribution(obs, mask)  # It has log_probs [B,A], as a Categorical does.
         return (choice.log_probs.exp() * critics.least(obs)).sum(1), choice.entropy()
 
     def target_action(self, obs: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -78,21 +80,28 @@ class SACAgent(OffPolicyAgent[SAC]):
         most = mask.float().sum(1).log()
         return (0.5 * most if wanted is None else (REACHABLE * most).clamp(max=wanted)).mean()
 
+    @torch.no_grad()
+    def td_target(self, batch: OffPolicyBatch, alpha: Tensor) -> Tensor:
+        next_q, next_entropy = self.value_and_entropy(self.target_critics, batch.next_obs, batch.next_mask)
+        return batch.reward + batch.discount * (next_q + alpha * next_entropy)
+
+    def actor_loss(self, batch: OffPolicyBatch, alpha: Tensor) -> tuple[Tensor, Tensor]:
+        """And the policy's mean entropy."""
+        q, entropy = (each.mean() for each in self.value_and_entropy(self.critics, batch.obs, batch.mask))
+        return -(q + alpha * entropy), entropy
+
     def update(self, batch: OffPolicyBatch) -> dict[str, Tensor]:
         alpha = self.log_alpha.detach().exp()
 
-        with torch.no_grad():
-            next_q, next_entropy = self.value_and_entropy(self.target_critics, batch.next_obs, batch.next_mask)
-            target = batch.reward + batch.discount * (next_q + alpha * next_entropy)
+        target = self.td_target(batch, alpha)
         if self.context.actions.continuous:
             values = self.critics(batch.obs, batch.action)
         else:
             values = [taken(q, batch.action) for q in self.critics(batch.obs)]
-        squares, size = critic_errors(values, target, batch.weight)
+        squares, td_error = critic_errors(values, target, batch.weight)
         critic_norm = self.critic_optimizer.minimize(critic_loss := 0.5 * squares)
 
-        q, entropy = (each.mean() for each in self.value_and_entropy(self.critics, batch.obs, batch.mask))
-        actor_loss = -(q + alpha * entropy)
+        actor_loss, entropy = self.actor_loss(batch, alpha)
         temperature_loss = self.log_alpha * (entropy.detach() - self.target_entropy(batch.mask))
         return {
             "critic_loss": critic_loss,
@@ -101,5 +110,5 @@ class SACAgent(OffPolicyAgent[SAC]):
             "temperature": alpha,
             "critic_grad_norm": critic_norm,
             "actor_grad_norm": self.actor_optimizer.minimize(actor_loss + temperature_loss),
-            "error": size,
+            "error": td_error,
         }

@@ -1,4 +1,13 @@
-from rlframe import Agent, Context, NetworkSpec, OffPolicySpec, Schedule, option
+from rlframe import (
+    Agent,
+    Context,
+    DistributionSpec,
+    NetworkSpec,
+    OffPolicySpec,
+    Schedule,
+    critic_network_option,
+    option,
+)
 
 
 class SAC(OffPolicySpec):
@@ -7,9 +16,11 @@ class SAC(OffPolicySpec):
     replayable = True
     actions = ("bounded", "discrete")
 
-    lr: Schedule = option(1e-3, "Adam's learning rate.")
+    lr = option(1e-3)
     actor_lr: Schedule | None = option(None, "The learning rate of the actor and the temperature; null is `lr`.")
-    network: NetworkSpec = option({"name": "auto", "hidden": [256, 256]}, "The architecture of actor and critics.")
+    network = option({"name": "auto", "hidden": [256, 256]})
+    critic_network: NetworkSpec | None = critic_network_option()
+    distribution: DistributionSpec = option("auto", "Turns the policy network's outputs into actions.")
     target_every: int | None = option(None, "Steps between moves of the targets; null is after each update.", ge=1)
     temperature: float = option(1.0, "The weight α of entropy; if it is tuned, its first value.", gt=0)
     tune_temperature: bool = option(True, "Move α so that the policy's entropy meets `target_entropy`.")

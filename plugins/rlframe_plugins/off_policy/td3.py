@@ -36,14 +36,21 @@ class TD3Agent(OffPolicyAgent[TD3]):
     def targets_due(self) -> bool:
         return self.updates % self.spec.policy_delay == 0
 
+    @torch.no_grad()
+    def td_target(self, batch: OffPolicyBatch) -> Tensor:
+        noise = self.spec.smoothing * torch.randn_like(batch.action)
+        next_action = smoothed(self.target_policy(batch.next_obs), noise, self.spec.smoothing_clip)
+        return batch.reward + batch.discount * self.target_critics.least(batch.next_obs, next_action)
+
+    def actor_loss(self, batch: OffPolicyBatch) -> Tensor:
+        q: Tensor = self.critics[0](batch.obs, self.policy(batch.obs))
+        return -q.mean()
+
     def update(self, batch: OffPolicyBatch, with_actor: bool = True) -> dict[str, Tensor]:
-        with torch.no_grad():
-            noise = self.spec.smoothing * torch.randn_like(batch.action)
-            next_action = smoothed(self.target_policy(batch.next_obs), noise, self.spec.smoothing_clip)
-            target = batch.reward + batch.discount * self.target_critics.least(batch.next_obs, next_action)
-        loss, size = critic_errors(self.critics(batch.obs, batch.action), target, batch.weight)
-        metrics = {"critic_loss": loss, "critic_grad_norm": self.critic_optimizer.minimize(loss), "error": size}
+        target = self.td_target(batch)
+        loss, td_error = critic_errors(self.critics(batch.obs, batch.action), target, batch.weight)
+        metrics = {"critic_loss": loss, "critic_grad_norm": self.critic_optimizer.minimize(loss), "error": td_error}
         if with_actor:
-            loss = -self.critics[0](batch.obs, self.policy(batch.obs)).mean()
+            loss = self.actor_loss(batch)
             metrics |= {"actor_loss": loss, "actor_grad_norm": self.actor_optimizer.minimize(loss)}
         return metrics

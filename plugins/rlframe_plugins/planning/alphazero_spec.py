@@ -20,6 +20,8 @@ from rlframe import (
     rollout_need,
 )
 
+from . import checking
+
 USUAL_ENVS = 8
 """The number of envs for which the length of a round of learning was chosen."""
 
@@ -29,9 +31,9 @@ class AlphaZero(DeepSpec):
 
     replayable = True
     needs_env = True
-    quick = {"simulations": 6, "parallel": 3, "gradient_steps": 4, "capacity": 512}  # noqa: RUF012 - AgentSpec declares it.
+    quick = checking.ALPHAZERO
 
-    lr: Schedule = option(2e-3, "Adam's learning rate.")
+    lr = option(2e-3)
     network: NetworkSpec = option({"name": "auto", "activation": "relu"}, "Gives the policy's logits and the value.")
     model: KnownModelSpec = option("exact", "What it searches.")
     simulations: int = option(32, "Simulations before each action.", ge=2, le=10**6)

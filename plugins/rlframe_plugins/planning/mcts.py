@@ -9,14 +9,16 @@ from typing import Literal
 
 import numpy as np
 
-from rlframe import Agent, AgentSpec, Array, Context, KnownModelSpec, Metrics, Transition, option, planning
+from rlframe import Agent, AgentSpec, Array, Choice, Context, KnownModelSpec, Metrics, Transition, option, planning
+
+from . import checking
 
 
 class MCTS(AgentSpec):
     """Monte Carlo tree search with upper confidence bounds, in an exact model whose outcomes may be random."""
 
     acts_with_env = True
-    quick = {"simulations": 6, "depth": 3, "playout_steps": 1}  # noqa: RUF012 - AgentSpec declares it.
+    quick = checking.MCTS
 
     model: KnownModelSpec = option("exact", "What it searches.")
     gamma: float = option(0.99, "The discount.", ge=0, le=1)
@@ -36,7 +38,7 @@ class MCTSAgent(Agent):
 
     def __init__(self, spec: MCTS, context: Context) -> None:
         self.spec, self.context, self.rng = spec, context, context.generator()
-        self.model, self.value = spec.model.build(context), 0.0
+        self.model = spec.model.build(context)
         options = spec.model_dump(include={"simulations", "gamma", "depth", "exploration", "backup", "parallel"})
         self._search = planning.Search(model=self.model, actions=context.actions.n, **options)
         self._search.refuse_if_too_large(context.num_envs, context.observations.size)
@@ -49,10 +51,10 @@ class MCTSAgent(Agent):
         steps, actions = self.spec.playout_steps, self.context.actions
         return 1.0, planning.random_returns(self.model, actions, state, mask, steps, self.spec.gamma, self.rng)
 
-    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
+    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array | Choice:
         roots = self.search(obs, mask)
-        self.value = float(np.mean(roots.value))
-        return planning.best_action(roots, "q" if self.spec.backup == "max" else "visits", self.rng)
+        action = planning.best_action(roots, "q" if self.spec.backup == "max" else "visits", self.rng)
+        return Choice(action, {"root_value": roots.value}) if explore else action
 
     def observe(self, transition: Transition) -> Metrics:
-        return {"root_value": self.value}
+        return {"root_value": float(np.mean(transition.extras["root_value"]))}

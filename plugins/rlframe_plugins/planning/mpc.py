@@ -26,6 +26,8 @@ from rlframe import (
     option,
 )
 
+from . import checking
+
 MAX_NUMBERS = 2**28
 """In the states and plans of one batch."""
 
@@ -34,23 +36,7 @@ class MPC(AgentSpec):
     """Model-predictive control: plans a few steps ahead in a learned or exact model, before every action."""
 
     actions = ("discrete", "bounded")
-    quick = {  # noqa: RUF012 - AgentSpec declares it.
-        "horizon": 2,
-        "candidates": 16,
-        "elites": 4,
-        "iterations": 1,
-        "samples": 1,
-        "model": {
-            "name": "ensemble",
-            "members": 2,
-            "network": {"hidden": [32]},
-            "lr": 0.03,
-            "batch_size": 32,
-            "warmup_steps": 160,
-            "train_every": 900,
-            "gradient_steps": 100,
-        },
-    }
+    quick = checking.MPC
 
     model: ModelSpec = option("ensemble", "What it plans in. Until a learned model is ready, actions are random.")
     gamma: float = option(1.0, "The discount within a plan.", ge=0, le=1)
@@ -112,11 +98,11 @@ class MPCAgent(Agent):
         for left in reversed(range(spec.iterations if spec.method == "cem" else 1)):
             ranked = plans[envs, np.argsort(-self.returns(state, mask, plans), axis=1, kind="stable")]
             if left:
-                plans = self.like(ranked[:, : spec.elites])
+                plans = self.plans_near(ranked[:, : spec.elites])
                 plans[:, 0] = ranked[:, 0]  # So the best plan is never lost.
         return ranked[:, 0, 0].copy()
 
-    def like(self, elites: Array) -> Array:
+    def plans_near(self, elites: Array) -> Array:
         """New plans [N,C,L,...] from the distribution that fits the elites [N,E,L,...], step by step."""
         shape = (len(elites), self.spec.candidates, *elites.shape[2:])
         if not self.context.actions.continuous:

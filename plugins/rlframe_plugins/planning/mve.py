@@ -13,7 +13,19 @@ from contextlib import AbstractContextManager
 import numpy as np
 from torch import Tensor
 
-from rlframe import Agent, Array, Context, InputError, Metrics, ReplayBuffer, Sample, State, Transition
+from rlframe import (
+    Agent,
+    Array,
+    Choice,
+    Context,
+    InputError,
+    Metrics,
+    ReplayBuffer,
+    RunError,
+    Sample,
+    State,
+    Transition,
+)
 from rlframe.deep import OffPolicyAgent, exploring
 from rlframe.planning import Imagination
 
@@ -48,6 +60,8 @@ class ExpandingBuffer(ReplayBuffer):
 
     def sample(self, size: int, gamma: float) -> Sample:
         real, model = self.real.sample(size, gamma), self.model
+        if real.extras:
+            raise RunError("the base agent's steps have extras, which a model cannot imagine")
         if not model.ready:
             return real
         # Nothing follows a real termination, so those rows imagine from a safe state, and count none of it.
@@ -88,7 +102,10 @@ class MVEAgent(Agent):
         self.base = base
         self.buffer = base.buffer = ExpandingBuffer(spec, base, context)
 
-    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
+    def begin_episodes(self, envs: Array) -> None:
+        self.base.begin_episodes(envs)
+
+    def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array | Choice:
         return self.base.act(obs, explore=explore, mask=mask)
 
     def observe(self, transition: Transition) -> Metrics:

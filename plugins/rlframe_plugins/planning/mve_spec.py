@@ -4,34 +4,14 @@ from pydantic import field_validator
 
 from rlframe import Agent, AgentSpec, Context, InputError, ModelSpec, OffPolicySpec, option
 
+from . import checking
+
 
 class MVE(AgentSpec):
     """Model-based value expansion: an off-policy agent whose targets look some imagined steps further ahead."""
 
     replayable = True
-    quick = {  # noqa: RUF012 - AgentSpec declares it.
-        "horizon": 1,
-        "base": {
-            "name": "sac",
-            "network": {"name": "mlp", "hidden": [32]},
-            "lr": {"start": 1e-2, "end": 1e-3},
-            "buffer": {"name": "replay", "capacity": 20_000},
-            "batch_size": 64,
-            "warmup_steps": 128,
-            "train_every": 16,
-            "tau": 0.1,
-        },
-        "model": {
-            "name": "ensemble",
-            "members": 1,
-            "network": {"hidden": [32]},
-            "lr": 0.03,
-            "batch_size": 32,
-            "warmup_steps": 140,
-            "train_every": 900,
-            "gradient_steps": 80,
-        },
-    }
+    quick = checking.MVE
 
     base: AgentSpec = option("sac", "The off-policy agent that acts and learns.")
     model: ModelSpec = option("ensemble", "Imagines the steps. Until a learned model is ready, targets are the base's.")
@@ -53,6 +33,8 @@ class MVE(AgentSpec):
         if not isinstance(base, OffPolicySpec):
             name = base.to_config()["name"]
             raise ValueError(f"should be a deep off-policy agent, such as sac, td3 or dqn, but is {name!r}")
+        if base.info_keys:
+            raise ValueError(f"learns from info[{base.info_keys[0]!r}], which a model cannot imagine")
         return base
 
     def for_run(self, num_envs: int, steps: int) -> Self:

@@ -16,29 +16,31 @@ from functools import partial
 from torch import Tensor
 
 from rlframe import Context, InputError, Metrics, Transition
-from rlframe.deep import Adam, OnPolicyAgent, OnPolicyBatch, RMSprop, asynchronous_copies, error, standardized
+from rlframe.deep import OnPolicyAgent, OnPolicyBatch, error, standardized
 
 from .actor_critic_spec import A2C, A3C
+from .asynchronous import asynchronous_copies
 
 
 class ActorCriticAgent(OnPolicyAgent[A2C]):
     def setup(self) -> None:
-        spec, parameters = self.spec, [*self.policy.parameters(), *self.critic.parameters()]
-        self.entropy_weight = self.scheduled(spec.entropy_weight)
-        optimizer = RMSprop if spec.optimizer == "rmsprop" else Adam
-        self.optimizer = optimizer(parameters, self.scheduled(spec.lr), eps=1e-5, max_norm=spec.max_grad_norm)
+        self.entropy_weight = self.scheduled(self.spec.entropy_weight)
+        self.optimizer = self.adam(*self.trained_networks(), eps=1e-5, max_norm=self.spec.max_grad_norm)
 
-    def update(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
+    def loss(self, batch: OnPolicyBatch[Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        """The whole loss of a batch, and its metrics."""
         advantage = standardized(batch.advantage) if self.spec.normalize_advantage else batch.advantage
         distribution, value = self.distribution_and_value(batch.obs, batch.mask)
         policy_loss = -(distribution.log_prob(batch.action) * advantage).mean()
         value_loss = error(value, batch.target).square().mean()
         entropy = distribution.entropy().mean()
         loss = policy_loss + self.spec.value_weight * value_loss - self.entropy_weight * entropy
-        grad_norm = self.optimizer.minimize(loss)
+        return loss, {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
 
-        losses = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
-        return losses | self.drift(batch) | {"grad_norm": grad_norm}
+    def update(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
+        loss, metrics = self.loss(batch)
+        grad_norm = self.optimizer.minimize(loss)
+        return metrics | self.approximate_kl(batch) | {"grad_norm": grad_norm}
 
 
 class AsynchronousAgent(ActorCriticAgent):

@@ -1,7 +1,6 @@
 """One update rule at three cadences: after every step, after a short rollout, and in several processes."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 from pydantic import field_validator
 
@@ -17,11 +16,11 @@ class A2C(OnPolicySpec):
     replayable = True
     lr_grows_with_batch = True
 
-    rollout_steps: int = option(32, "Steps of each env between two updates.", ge=1)
-    optimizer: Literal["rmsprop", "adam"] = option("rmsprop", "The optimiser of both networks.")
-    lr: Schedule = option({"start": 7e-4, "end": 0}, "The optimiser's learning rate.")
-    normalize_obs: bool = option(True, "Standardise observations by their running mean and variance.")
-    normalize_reward: bool = option(True, "Let the critic learn returns in units of their running size.")
+    rollout_steps = option(32)
+    optimizer = option("rmsprop")
+    lr = option({"start": 7e-4, "end": 0})
+    normalize_obs = option(True)
+    normalize_reward = option(True)
     normalize_advantage: bool = option(False, "Standardise the advantages of each batch.")
     entropy_weight: Schedule = option(0.0, "The weight of the entropy bonus.")
     value_weight: float = option(0.5, "The weight of the critic's loss.", ge=0)
@@ -40,10 +39,10 @@ class ActorCritic(A2C):
 
     estimator: Estimator = option("td", "Sees one step at a time, on which every trace is the TD error.")
     rollout_steps: int = option(1, "Always 1; a2c takes longer rollouts.", ge=1, le=1)
-    gamma: float = option(0.98, "The discount.", ge=0, le=1)
-    optimizer: Literal["rmsprop", "adam"] = option("adam", "The optimiser of both networks.")
-    lr: Schedule = option({"start": 3e-4, "end": 0}, "The optimiser's learning rate.")
-    max_grad_norm: float | None = option(None, "Longer gradients are scaled down to this; null is no limit.", gt=0)
+    gamma = option(0.98)
+    optimizer = option("adam")
+    lr = option({"start": 3e-4, "end": 0})
+    max_grad_norm = option(None)
 
     @field_validator("estimator")
     @classmethod

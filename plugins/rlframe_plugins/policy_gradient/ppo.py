@@ -1,8 +1,10 @@
 """Proximal policy optimisation (Schulman et al., 2017, arXiv:1707.06347).
 
-With w = π(a|s) / π_old(a|s), several epochs of minibatches minimise
+With the ratio r = π(a|s) / π_old(a|s), several epochs of minibatches minimise
 
-    −min(wA, clip(w, 1−ε, 1+ε)A) + c₁(V(s) − target)² − c₂H(π(·|s))
+    −min(rA, clip(r, 1−ε, 1+ε)A) + c₁(V(s) − target)² − c₂H(π(·|s))
+
+``OnPolicyAgent`` collects each rollout, estimates A and the target, and calls ``update`` on each minibatch.
 """
 
 from collections.abc import Iterator
@@ -19,8 +21,7 @@ from .ppo_spec import PPO
 
 def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: Tensor | float) -> Tensor:
     """The objective to maximise, from ratios and advantages [B]."""
-    # min(wA, clip(w)A) = min(wA, A + ε|A|), whose second term needs no gradient.
-    return (ratio * advantage).clamp(max=advantage + clip * advantage.abs()).mean()
+    return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
 
 
 def clipped_value_loss(value: Tensor, old_value: Tensor, target: Tensor, clip: Tensor | None) -> Tensor:
@@ -36,26 +37,35 @@ class PPOAgent(OnPolicyAgent[PPO]):
         spec = self.spec
         self.clip, self.entropy_weight = self.scheduled(spec.clip), self.scheduled(spec.entropy_weight)
         self.value_clip = None if spec.value_clip is None else self.scheduled(spec.value_clip)
-        self.optimizer = self.adam(self.policy, self.critic, eps=1e-5, max_norm=spec.max_grad_norm)
-        self._drift = self.compile("drift", partial(self.drift, whole=True))
+        self.optimizer = self.adam(*self.trained_networks(), eps=1e-5, max_norm=spec.max_grad_norm)
+        self._approximate_kl = self.compile("approximate_kl", partial(self.approximate_kl, whole=True))
 
-    def update(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
+    def policy_loss(self, ratio: Tensor, advantage: Tensor) -> Tensor:
+        return -clipped_surrogate(ratio, advantage, self.clip)
+
+    def value_loss(self, value: Tensor, batch: OnPolicyBatch[Tensor]) -> Tensor:
+        return clipped_value_loss(value, batch.value, batch.target, self.value_clip)
+
+    def loss(self, batch: OnPolicyBatch[Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        """The whole loss of a minibatch, and its metrics."""
         advantage = standardized(batch.advantage) if self.spec.normalize_advantage else batch.advantage
         distribution, value = self.distribution_and_value(batch.obs, batch.mask)
         log_ratio = distribution.log_prob(batch.action) - batch.log_prob
 
-        policy_loss = -clipped_surrogate(log_ratio.exp(), advantage, self.clip)
-        value_loss = clipped_value_loss(value, batch.value, batch.target, self.value_clip)
+        policy_loss, value_loss = self.policy_loss(log_ratio.exp(), advantage), self.value_loss(value, batch)
         entropy = distribution.entropy().mean()
         loss = policy_loss + self.spec.value_weight * value_loss - self.entropy_weight * entropy
-        grad_norm = self.optimizer.minimize(loss)
 
-        losses = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
-        return losses | ratio_metrics(log_ratio, self.clip) | {"grad_norm": grad_norm}
+        metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        return loss, metrics | ratio_metrics(log_ratio, self.clip)
+
+    def update(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
+        loss, metrics = self.loss(batch)
+        return metrics | {"grad_norm": self.optimizer.minimize(loss)}
 
     def minibatches(self, batch: OnPolicyBatch[Array]) -> Iterator[OnPolicyBatch[Array]]:
         """They stop before the first on which the policy has moved further than ``max_kl``."""
         for index, minibatch in enumerate(super().minibatches(batch)):
-            if self.spec.max_kl and index and self._drift(*minibatch)["approx_kl"] > self.spec.max_kl:
+            if self.spec.max_kl and index and self._approximate_kl(minibatch)["approx_kl"] > self.spec.max_kl:
                 return
             yield minibatch

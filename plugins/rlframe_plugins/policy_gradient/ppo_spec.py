@@ -7,11 +7,11 @@ class PPO(OnPolicySpec):
     replayable = True
     shortest_rollout = 16  # Many epochs fit the errors of shorter ones.
 
-    rollout_steps: int = option(2048, "Steps of each env between two updates.", ge=1)
-    epochs: int = option(10, "Passes over each rollout.", ge=1)
-    batch_size: int | None = option(64, "The most steps in one gradient step; null takes the rollout.", ge=1)
-    normalize_obs: bool = option(True, "Standardise observations by their running mean and variance.")
-    normalize_reward: bool = option(True, "Let the critic learn returns in units of their running size.")
+    rollout_steps = option(2048)
+    epochs = option(10)
+    batch_size = option(64)
+    normalize_obs = option(True)
+    normalize_reward = option(True)
     normalize_advantage: bool = option(True, "Standardise the advantages of each minibatch.")
     clip: Schedule = option(0.2, "How far the probability ratio may leave 1 before it stops paying.")
     value_clip: Schedule | None = option(None, "The same for a value, in the critic's units; null is no limit.")

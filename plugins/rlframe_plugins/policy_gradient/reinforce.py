@@ -41,7 +41,7 @@ class ReinforceAgent(OnPolicyAgent[Reinforce]):
                 raise InputError(("agent.initial_odds", f"has {len(odds)} entries for {count} discrete actions"))
             self.policy.network = nn.Sequential(self.policy.network, Tilted(odds))
         self.entropy_weight = self.scheduled(self.spec.entropy_weight)
-        self.optimizer = self.adam(self.policy, max_norm=self.spec.max_grad_norm)
+        self.optimizer = self.adam(*self.trained_networks(), max_norm=self.spec.max_grad_norm)
         self.last_batch = np.zeros(2)
         """The sum and count of its returns, so that a batch of one episode has a baseline too."""
 
@@ -54,9 +54,14 @@ class ReinforceAgent(OnPolicyAgent[Reinforce]):
         # The loss is a mean over steps. Left at that, a batch would count for less when its episodes ran long.
         return weight * (len(weight) / (self.spec.rollout_steps * self.context.num_envs)), target
 
-    def update(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
+    def loss(self, batch: OnPolicyBatch[Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+        """The whole loss of a batch, and its metrics."""
         distribution = self.policy.distribution(batch.obs, batch.mask)
         policy_loss = -(distribution.log_prob(batch.action) * batch.advantage).mean()
         entropy = distribution.entropy().mean()
-        grad_norm = self.optimizer.minimize(policy_loss - self.entropy_weight * entropy)
-        return {"policy_loss": policy_loss, "entropy": entropy, **self.drift(batch), "grad_norm": grad_norm}
+        return policy_loss - self.entropy_weight * entropy, {"policy_loss": policy_loss, "entropy": entropy}
+
+    def update(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
+        loss, metrics = self.loss(batch)
+        grad_norm = self.optimizer.minimize(loss)
+        return metrics | self.approximate_kl(batch) | {"grad_norm": grad_norm}

@@ -15,12 +15,12 @@ class Reinforce(OnPolicySpec):
 
     estimator: Estimator = option("monte_carlo", "monte_carlo is the reward-to-go, episode_return the whole return.")
     baseline: Literal["none", "mean"] = option("mean", "mean subtracts the mean return of other episodes.")
-    lr: Schedule = option({"start": 2e-3, "end": 0}, "Adam's learning rate.")
+    lr = option({"start": 2e-3, "end": 0})
     rollout_steps: int = option(500, "An update waits for whole episodes with this many steps for each env.", ge=1)
     initial_odds: tuple[Annotated[float, Field(gt=0)], ...] | None = option(
         None, "How likely each discrete action is at first, such as [95,5]; null makes them about equal."
     )
-    normalize_obs: bool = option(True, "Standardise observations by their running mean and variance.")
+    normalize_obs = option(True)
     entropy_weight: Schedule = option(0.0, "The weight of the entropy bonus.")
     max_grad_norm: float | None = option(None, "Longer gradients are scaled down to this; null is no limit.", gt=0)
 

@@ -52,19 +52,19 @@ class TRPOAgent(OnPolicyAgent[TRPO]):
         return {**self.step_policy(batch), **super().learn(batch)}
 
     def step_policy(self, batch: OnPolicyBatch[Array]) -> Metrics:
-        spec, gradient = self.spec, self._gradient(*batch)
-        hessian = LinearOperator((len(gradient),) * 2, partial(self._hessian_times, *batch), dtype=np.float32)
+        spec, gradient = self.spec, self._gradient(batch)
+        hessian = LinearOperator((len(gradient),) * 2, partial(self._hessian_times, batch), dtype=np.float32)
         with np.errstate(all="ignore"):  # A Hessian without curvature gives no direction, and so no step.
             direction, _ = cg(hessian, gradient, rtol=1e-5, maxiter=spec.cg_steps)
             curvature = float(direction @ (hessian @ direction))
         norm = {"grad_norm": float(np.linalg.norm(gradient))}
         for fraction in (spec.shrink**j for j in range(spec.backtracks if curvature > 0 else 0)):
             step = fraction * math.sqrt(2 * spec.max_kl / curvature) * direction
-            outcome = self._trial(*batch, step)
+            outcome = self._trial(batch, step)
             if outcome["kl"] <= spec.max_kl and outcome["improvement"] > 0:
                 self.move(torch.tensor(step, device=self.device))
                 return {**outcome, **norm, "step_fraction": fraction}
-        return {**self._trial(*batch, np.zeros_like(gradient)), **norm, "step_fraction": 0.0}
+        return {**self._trial(batch, np.zeros_like(gradient)), **norm, "step_fraction": 0.0}
 
     def surrogate(self, distribution: Distribution, batch: OnPolicyBatch[Tensor]) -> Tensor:
         advantage = standardized(batch.advantage) if self.spec.normalize_advantage else batch.advantage
@@ -96,8 +96,11 @@ class TRPOAgent(OnPolicyAgent[TRPO]):
                 **ratio_metrics(new.log_prob(batch.action) - batch.log_prob),
             }
 
+    def value_loss(self, value: Tensor, batch: OnPolicyBatch[Tensor]) -> Tensor:
+        return error(value, batch.target).square().mean()
+
     def update(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
         """One of the critic's steps."""
-        value_loss = error(self.value(batch.obs), batch.target).square().mean()
+        value_loss = self.value_loss(self.value(batch.obs), batch)
         self.optimizer.minimize(value_loss)
         return {"value_loss": value_loss}

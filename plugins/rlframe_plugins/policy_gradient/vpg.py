@@ -30,21 +30,28 @@ class VPGAgent(OnPolicyAgent[VPG]):
 
     def improve(self, steps: Transition) -> Metrics:
         metrics = super().improve(steps)
-        return {**metrics, **self._ascend(*self.prepare(steps))} if self.spec.critic_first else metrics
+        return {**metrics, **self._ascend(self.prepare(steps))} if self.spec.critic_first else metrics
 
     def learn(self, batch: OnPolicyBatch[Array]) -> Metrics:
-        return {**({} if self.spec.critic_first else self._ascend(*batch)), **super().learn(batch)}
+        return {**({} if self.spec.critic_first else self._ascend(batch)), **super().learn(batch)}
+
+    def policy_loss(self, log_prob: Tensor, weight: Tensor) -> Tensor:
+        return -(log_prob * weight).mean()
 
     def ascend(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
         """The policy's one step, on the whole rollout."""
         weight = standardized(batch.advantage) if self.spec.normalize_advantage else batch.advantage
         distribution = self.policy.distribution(batch.obs, batch.mask)
-        policy_loss, entropy = -(distribution.log_prob(batch.action) * weight).mean(), distribution.entropy().mean()
+        policy_loss = self.policy_loss(distribution.log_prob(batch.action), weight)
+        entropy = distribution.entropy().mean()
         grad_norm = self.optimizer.minimize(policy_loss - self.entropy_weight * entropy)
-        return {"policy_loss": policy_loss, "entropy": entropy, **self.drift(batch), "grad_norm": grad_norm}
+        return {"policy_loss": policy_loss, "entropy": entropy, **self.approximate_kl(batch), "grad_norm": grad_norm}
+
+    def value_loss(self, value: Tensor, batch: OnPolicyBatch[Tensor]) -> Tensor:
+        return error(value, batch.target).square().mean()
 
     def update(self, batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
         """One of the critic's steps."""
-        value_loss = error(self.value(batch.obs), batch.target).square().mean()
+        value_loss = self.value_loss(self.value(batch.obs), batch)
         self.critic_optimizer.minimize(value_loss)
         return {"value_loss": value_loss}

@@ -5,7 +5,7 @@ Q₁(s,a) ← Q₁(s,a) + α(r + γ Q₂(s', argmax_a' Q₁(s',a')) − Q₁(s,a
 
 import numpy as np
 
-from rlframe import Agent, Array, Context, Metrics, UnitSchedule, kernel, option
+from rlframe import Agent, Array, Context, Metrics, kernel, option
 from rlframe.tabular import ControlAgent, ControlSpec, Steps, move, pick
 
 
@@ -15,8 +15,8 @@ class DoubleQ(ControlSpec):
     table_count = 3
 
     # Each table gets half of the updates, so it needs larger steps and more exploration than Q-learning.
-    lr: UnitSchedule = option({"start": 0.6, "end": 0.0}, "The step size α.")
-    epsilon: UnitSchedule = option({"start": 1.0, "end": 0.4}, "The chance of a random action.")
+    lr = option({"start": 0.6, "end": 0.0})
+    epsilon = option({"start": 1.0, "end": 0.4})
 
     def build(self, context: Context) -> Agent:
         return DoubleQAgent(self, context)

@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rlframe import Agent, Array, Context, MemoryNeed, Metrics, kernel, option
-from rlframe.tabular import ControlAgent, ControlSpec, Steps, expected_value, move, one_step, pick
+from rlframe.tabular import ControlAgent, ControlSpec, Steps, expected_value, move, pick
+
+from .q_learning import q_learning
 
 NONE = -1
 """No outcome, in a list; and the successor of a step that terminates."""
@@ -73,7 +75,7 @@ class DynaQAgent(ControlAgent[DynaQ]):
         spec, lr = self.spec, self.lr
         if self.used + len(steps.state) > len(self.outcomes.reward):
             self.outcomes = Outcomes(*(np.concatenate([held, np.zeros_like(held)]) for held in self.outcomes))
-        error = one_step(self.q, steps, spec.gamma, lr, 0.0)
+        error = q_learning(self.q, *steps[:5], steps.next_allowed, spec.gamma, lr)
         model = self.pairs, self.outcomes, self.seen, self.counts
         self.used = _record(*model, self.used, steps, spec.model_lr)
         uniform = self.rng.random((len(steps.state), spec.planning_steps, 3))

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 import numpy as np
 
-from rlframe import Array, Context, FiniteMDP, InputError, Policy, Stateful, load_policy
+from rlframe import Array, Context, FiniteMDP, InputError, Policy, Stateful, action_of, load_policy
 from rlframe.mdp import evaluate_policy, reachable
 from rlframe.tabular import MAX_ENTRIES
 
@@ -48,7 +48,7 @@ class GivenPolicy(Stateful):
     def __call__(self, obs: Array, allowed: Array | None) -> Array:
         """π(·|s) among the allowed actions, [n,A]; uniform where it gives none of them a chance."""
         if self.actor:
-            return _one_hot(self.actor.agent.act(obs, explore=False, mask=allowed), self.table.shape[1])
+            return _one_hot(action_of(self.actor.agent.act(obs, explore=False, mask=allowed)), self.table.shape[1])
         chances = self.table.take(obs, 0) if len(self.table) > 1 else self.table.repeat(len(obs), 0)
         if allowed is None:
             return chances
@@ -62,7 +62,7 @@ class GivenPolicy(Stateful):
 
 
 def _choices(actor: Policy, states: Array, mask: Array | None = None) -> Array:
-    return actor.agent.act(actor.context.observations.encode_index(states), explore=False, mask=mask)
+    return action_of(actor.agent.act(actor.context.observations.encode_index(states), explore=False, mask=mask))
 
 
 def _one_hot(action: Array, actions: int) -> Array:

@@ -9,7 +9,15 @@ or 0 once one of them is not greedy. Where an episode is cut off, V(s') stands i
 import numpy as np
 
 from rlframe import Agent, Array, Context, Metrics, UnitSchedule, kernel, option
-from rlframe.tabular import ControlAgent, ControlSpec, Steps, Trajectories, first_visits, move, pick, step_size
+from rlframe.replay import Trajectories
+from rlframe.tabular import ControlAgent, ControlSpec, Steps, move, pick, step_size
+
+
+def first_visits(env: Array, key: Array) -> Array:
+    """Whether each step is the first of its env with that ``key``, a state or a pair; all [T]."""
+    first = np.zeros(len(key), bool)
+    first[np.unique(env * (key.max() + 1) + key, return_index=True)[1]] = True
+    return first
 
 
 class MCControl(ControlSpec):

@@ -27,18 +27,19 @@ from rlframe import (
     kernel,
     option,
 )
+from rlframe.replay import Trajectories
 from rlframe.tabular import (
     Active,
     Features,
-    FeatureSlot,
+    FeatureSpec,
     Learners,
     LearnerSpec,
-    Trajectories,
-    first_visits,
     sample,
     step_size,
 )
-from rlframe_plugins.tabular.given_policy import ExactValues, Given, GivenPolicy
+
+from .given_policy import ExactValues, Given, GivenPolicy
+from .mc_control import first_visits
 
 ROLLOUT_STEPS = 1000
 MAX_EPISODE = 1_000_000
@@ -59,8 +60,8 @@ class Prediction(LearnerSpec):
         "weighted", "How to correct for `behaviour`: by importance sampling, or by an estimator such as vtrace."
     )
     estimator: Estimator = option("monte_carlo", "Gives the targets: monte_carlo, td, n_step, gae (the λ-return)...")
-    features: FeatureSlot = option(
-        None, "one_hot, tiles, fourier or matrix; null is one_hot for finite observations, and else tiles."
+    features: FeatureSpec | None = option(
+        None, "The features x(s); null is one_hot for finite observations, and else tiles."
     )
     gamma: float = option(0.99, "The discount.", ge=0, le=1)
     lr: UnitSchedule | None = option(

@@ -13,7 +13,9 @@ import numpy as np
 from pydantic import model_validator
 
 from rlframe import Agent, Array, Context, InputError, MemoryNeed, Metrics, kernel, option
-from rlframe.tabular import Active, ControlAgent, SarsaLambda, Steps, TraceSpec, expected_value, move
+from rlframe.tabular import Active, ControlAgent, Steps, expected_value, move
+
+from .traces import SarsaLambda, TraceSpec
 
 
 class Sarsa(TraceSpec):

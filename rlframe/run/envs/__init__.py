@@ -5,10 +5,12 @@ from itertools import count as numbers
 
 from gymnasium.vector import VectorEnv
 
+from rlframe.errors import InputError
 from rlframe.interfaces.agent import AgentSpec
+from rlframe.interfaces.records import FIELDS
 from rlframe.run.codecs import Codecs
 from rlframe.run.envs.batch import EnvFailure, Envs, NotFinite, refuse_repeats
-from rlframe.run.envs.local import LocalEnvs, OneEnv
+from rlframe.run.envs.local import LocalEnvs
 from rlframe.run.envs.native import NativeEnvs
 from rlframe.run.envs.workers import WorkerEnvs
 from rlframe.run.factory import EnvFactory
@@ -30,6 +32,8 @@ def open_envs(
 
     A trained agent brings its ``codecs``. ``check`` may refuse them, and the number of envs, before the rest are made.
     """
+    if taken := [key for key in agent.info_keys if key in (*FIELDS, "extras")]:
+        raise InputError(("agent", f"info_keys has {taken[0]!r}, as every transition does; rename it in a wrapper"))
     first = factory.first(count)
     envs: Envs | None = None
     try:
@@ -42,12 +46,12 @@ def open_envs(
         elif factory.config.vector != "subprocess":
             number = numbers(1)
             others = make_envs(lambda: factory.numbered(next(number)), count - 1)
-            envs = (LocalEnvs if others else OneEnv)([first, *others], *codecs)
+            envs = LocalEnvs([first, *others], *codecs)
         elif codecs.observations.awaits_origin:  # The workers get copies of the codecs, which must agree.
             codecs.observations.encode([first.reset(seed=0)[0]])
     finally:
         if envs is None:
             first.close()
     opened: Envs = envs or WorkerEnvs(factory, count, *codecs)
-    opened.description = description
+    opened.description, opened.info_keys = description, () if factory.scoring else agent.info_keys
     return opened

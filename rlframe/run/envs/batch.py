@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rlframe.errors import InputError, RunError
-from rlframe.interfaces.records import Array, Transition
+from rlframe.interfaces.agent import Agent
+from rlframe.interfaces.records import FIELDS, Array, Choice, Transition
 from rlframe.interfaces.state import State
 from rlframe.spaces import Actions, Observations
 
@@ -59,6 +60,10 @@ class Envs(ABC):
     """Of the first env, to tell whether a run is resumed on another."""
     members: Sequence[Any] = ()
     """The envs themselves, where they are in this process."""
+    info_keys: tuple[str, ...] = ()
+    """What is taken from each step's ``info`` into its ``extras``."""
+    starting: Sequence[int] = ()
+    """The rows of ``obs`` that begin an episode, until an agent has been told."""
 
     def __init__(self, num_envs: int, observations: Observations, actions: Actions, first: int = 0) -> None:
         self.num_envs, self.observations, self.actions = num_envs, observations, actions
@@ -75,6 +80,21 @@ class Envs(ABC):
     @abstractmethod
     def step(self, action: Array) -> Transition:
         """The real steps among the N that were taken."""
+
+    def step_with(self, agent: Agent, explore: bool) -> Transition:
+        """One step in which ``agent`` acts. Training, evaluation and workers all take theirs here."""
+        if self.starting:
+            agent.begin_episodes(np.array(self.starting))
+            self.starting = ()
+        choice = agent.act(self.obs, explore=explore, mask=self.mask)
+        if not isinstance(choice, Choice):
+            return self.step(choice)
+        step = self.step(choice.action)
+        for name, array in choice.extras.items():
+            if name in (*FIELDS, "extras", *self.info_keys) or np.shape(array)[:1] != (self.num_envs,):
+                raise RunError(f"the agent's extra {name!r} needs a name of its own, and one row for each env")
+            step.extras[name] = np.take(array, step.env - self.rows[0], 0)
+        return step
 
     @abstractmethod
     def state_dict(self) -> State: ...
@@ -110,10 +130,20 @@ class Envs(ABC):
         self.reported.append((name, total, count))
 
 
+def from_info(key: str, values: Sequence[Any]) -> Array:
+    """One of the ``info_keys``, from its value in each env. None stands for an ``info`` without it."""
+    if any(value is None for value in values):
+        raise ValueError(f"a step's info has no {key!r}, which the agent learns from")
+    if not np.isfinite(array := np.array(values, np.float32)).all():
+        raise ValueError(f"a step's info[{key!r}] is not finite")
+    return array
+
+
 def column(values: Any, dtype: type, name: str) -> Array:
     """A new array of one value for each env. Envs that compute with arrays often return arrays of one element."""
     try:
-        return np.array(values, dtype).reshape(len(values))
+        array = np.array(values, dtype)
+        return array if array.ndim == 1 else array.reshape(len(values))
     except ValueError:
         if shapes := [np.shape(value) for value in values if np.size(value) != 1]:
             advice = "a wrapper can combine its parts"

@@ -9,7 +9,16 @@ import numpy as np
 
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
-from rlframe.run.envs.batch import ENV_ERRORS, REPLAY_LIMIT, EnvFailure, Envs, Episodes, column, refuse_repeats
+from rlframe.run.envs.batch import (
+    ENV_ERRORS,
+    REPLAY_LIMIT,
+    EnvFailure,
+    Envs,
+    Episodes,
+    column,
+    from_info,
+    refuse_repeats,
+)
 from rlframe.run.envs.engines import engine_of
 from rlframe.run.envs.hidden_state import plain_attributes, warn_of_hidden_state
 from rlframe.run.envs.own_state import generator_state, has_own_state, load_own_state, save_own_state
@@ -21,8 +30,6 @@ from rlframe.run.masks import MASK, read_masks, refuse_empty
 from rlframe.run.scores import SCORE, has_scores
 from rlframe.run.seeds import branch, reset_seed
 from rlframe.spaces import Actions, Observations
-
-_PLAIN = (int, float, np.float64)
 
 
 class LocalEnvs(Envs):
@@ -51,6 +58,7 @@ class LocalEnvs(Envs):
         self.mask = None if self.mask is None else self.mask.copy()
         for index, episode_seed in enumerate(self.seeds):
             self._begin(index, episode_seed)
+        self.starting = range(self.num_envs)
         self._check_finite("observation", self.obs)
 
     def _begin(self, index: int, seed: int | None) -> None:
@@ -80,33 +88,38 @@ class LocalEnvs(Envs):
         self._check_action(action)
         results: list[tuple[Any, ...]] = []
         try:
-            for env, ready in zip(self.envs, self.actions.decode(action), strict=True):
-                results.append(env.step(ready))
-            raw, rewards, terminated, truncated, infos = zip(*results, strict=True)
+            for index, ready in enumerate(self.actions.decode(action)):
+                results.append(self.envs[index].step(ready))
+            raw, rewards, terminated, truncated, infos = zip(*results)  # noqa: B905 - The keyword is slow.
             reward, obs = column(rewards, np.float64, "reward"), self.observations.encode(raw)
-            ends, cut = column(terminated, bool, "flag terminated"), column(truncated, bool, "flag truncated")
-            mask = before = self.mask
-            if mask is not None or (self._discrete and any(infos) and any(MASK in info for info in infos)):
-                mask = self._masks(infos, ends | cut)
-                before = np.ones_like(mask) if before is None else before
+            if over := any(terminated) or any(truncated):
+                ends, cut = column(terminated, bool, "flag terminated"), column(truncated, bool, "flag truncated")
+            else:
+                ends, cut = np.zeros(self.num_envs, bool), np.zeros(self.num_envs, bool)
+            step = Transition(self.obs, action, reward, obs, ends, cut, self.rows)
+            if self.mask is not None or self.info_keys or any(infos):
+                self._read_infos(step, infos, over and ends | cut)
             score = column([info[SCORE] for info in infos], np.float64, "reward") if self._scored else reward
         except ENV_ERRORS as error:
             raise EnvFailure.of(error, self.rows[len(results)] if len(results) < self.num_envs else None) from error
         self.returns = list(map(add, self.returns, score.tolist()))
-        step = self._advance(Transition(self.obs, action, reward, obs, ends, cut, self.rows, before, mask))
-        if any(terminated) or any(truncated):
+        if self._scored or not math.isfinite(sum(self.returns)):
+            self._check_finite("reward", reward)
+        if self._floats:
+            self._check_finite("observation", obs)
+        self.obs, self.mask = obs, step.next_mask
+        self.log.append(action)
+        self.clock += 1
+        if over:
             self._end_episodes([i for i in range(self.num_envs) if terminated[i] or truncated[i]], infos)
         return step
 
-    def _advance(self, step: Transition) -> Transition:
-        if self._scored or not math.isfinite(sum(self.returns)):
-            self._check_finite("reward", step.reward)
-        if self._floats:
-            self._check_finite("observation", step.next_obs)
-        self.obs, self.mask = step.next_obs, step.next_mask
-        self.log.append(step.action)
-        self.clock += 1
-        return step
+    def _read_infos(self, step: Transition, infos: tuple[State, ...], ended: Any) -> None:
+        if self.mask is not None or (self._discrete and any(MASK in info for info in infos)):
+            step.next_mask = self._masks(infos, ended)
+            step.mask = np.ones_like(step.next_mask) if self.mask is None else self.mask
+        for key in self.info_keys:
+            step.extras[key] = from_info(key, [info.get(key) for info in infos])
 
     def _end_episodes(self, ended: list[int], infos: tuple[State, ...]) -> None:
         rows, returns = [int(self.rows[i]) for i in ended], [self.returns[i] for i in ended]
@@ -119,6 +132,7 @@ class LocalEnvs(Envs):
             except ENV_ERRORS as error:
                 raise EnvFailure.of(error, self.rows[index]) from error
             self._begin_next(index)
+        self.starting = ended
         self._check_finite("observation", self.obs)
         for _ in range(len(self.log) - (self.clock - min(self.started))):
             self.log.popleft()
@@ -172,6 +186,7 @@ class LocalEnvs(Envs):
             if self.mask is not None and one["mask"] is not None:
                 self.mask[index] = one["mask"]
         self.log = deque(log, self.log.maxlen)
+        self.starting = [index for index, started in enumerate(self.started) if started == self.clock]
         self._streams.set(watch)
         if "globals" in saved[0]:
             set_global_state(saved[0]["globals"])
@@ -209,27 +224,3 @@ class LocalEnvs(Envs):
         self._streams.close()
         for env in self.members:
             env.close()
-
-
-class OneEnv(LocalEnvs):
-    """The same for a single env, without the gathering, which would cost as much as a toy env's step."""
-
-    def step(self, action: Array) -> Transition:
-        self._check_action(action)
-        reward, terminated, truncated = np.empty(1), np.empty(1, bool), np.empty(1, bool)
-        mask = before = self.mask
-        try:
-            raw, paid, ends, cut, info = self.envs[0].step(self.actions.decode(action)[0])
-            reward[0] = paid if type(paid) in _PLAIN else column([paid], np.float64, "reward")[0]
-            terminated[0], truncated[0] = bool(ends), bool(cut)
-            obs = self.observations.encode_one(raw)
-            if mask is not None or (self._discrete and MASK in info):
-                mask = self._masks((info,), bool(ends or cut))
-                before = np.ones_like(mask) if before is None else before
-            self.returns[0] += (column([info[SCORE]], np.float64, "reward") if self._scored else reward).item()
-        except ENV_ERRORS as error:
-            raise EnvFailure.of(error, self.rows[0]) from error
-        step = self._advance(Transition(self.obs, action, reward, obs, terminated, truncated, self.rows, before, mask))
-        if ends or cut:
-            self._end_episodes([0], (info,))
-        return step

@@ -9,7 +9,7 @@ from rlframe.errors import RunError
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
 from rlframe.run.adapters import autoreset_mode
-from rlframe.run.envs.batch import ENV_ERRORS, REPLAY_LIMIT, EnvFailure, Envs, Episodes, column
+from rlframe.run.envs.batch import ENV_ERRORS, REPLAY_LIMIT, EnvFailure, Envs, Episodes, column, from_info
 from rlframe.run.envs.own_state import generator_state, has_own_state, load_own_state, save_own_state
 from rlframe.run.envs.streams import lend_global_generator
 from rlframe.run.global_generators import seed_globals
@@ -19,11 +19,11 @@ from rlframe.run.scores import SCORE, has_scores
 from rlframe.run.seeds import branch, reset_seed
 from rlframe.spaces import Actions, Observations
 
-_PROGRESS = ("obs", "mask", "returns", "lengths", "filler")
+_PROGRESS = ("obs", "mask", "returns", "lengths", "resetting")
 
 
 class NativeEnvs(Envs):
-    """In next-step mode a row spends one step on its reset. That filler is left out of the transition.
+    """In next-step mode an env spends one step on its reset. That autoreset step is left out of the transition.
 
     Its rows cannot be seeded one by one, so an env that does not save itself is replayed from the start.
     """
@@ -49,7 +49,7 @@ class NativeEnvs(Envs):
         self.seed = seed
         self.log: list[Array] | None = None if self.own_state else []
         self.returns, self.lengths = np.zeros(self.num_envs), np.zeros(self.num_envs, np.int64)
-        self.filler = np.zeros(self.num_envs, bool)
+        self.resetting, self.starting = np.zeros(self.num_envs, bool), range(self.num_envs)
         seed_globals(seed)
         try:
             self._see(*self.env.reset(seed=seed))
@@ -73,15 +73,18 @@ class NativeEnvs(Envs):
         self.returns += score
         self.lengths += 1
         if self.mode is AutoresetMode.NEXT_STEP:
-            filler, done = self.filler, done & ~self.filler
-            self.filler = done
-            if np.count_nonzero(filler):
-                self.returns[filler] = self.lengths[filler] = 0
-                real = np.flatnonzero(~filler)
+            resetting, done = self.resetting, done & ~self.resetting
+            self.resetting = done
+            if np.count_nonzero(resetting):
+                self.returns[resetting] = self.lengths[resetting] = 0
+                self.starting = resetting.nonzero()[0].tolist()
+                real = np.flatnonzero(~resetting)
                 step = step.map(lambda array: array.take(real, 0))
         if len(ended := done.nonzero()[0]):
             self.finished.append(Episodes(ended.tolist(), self.returns[ended].tolist(), self.lengths[ended].tolist()))
             self.returns[ended] = self.lengths[ended] = 0
+            if self.mode is not AutoresetMode.NEXT_STEP:
+                self.starting = self.finished[-1].envs
         return step
 
     def _advance(self, action: Array) -> tuple[Transition, Array, Array]:
@@ -94,6 +97,8 @@ class NativeEnvs(Envs):
             mask = np.ones_like(self.mask)
         reward = column(reward, np.float64, "reward")
         step = Transition(obs, action, reward, self.obs, *flags, self.rows, mask, self.mask)
+        for key in self.info_keys:
+            step.extras[key] = self._from_info(key, info, done)
         if np.count_nonzero(done):
             self._report_all(info.get("final_info", info).get("episode_metrics", {}), done)
             if self.mode is AutoresetMode.DISABLED:
@@ -101,6 +106,16 @@ class NativeEnvs(Envs):
             elif self.mode is AutoresetMode.SAME_STEP:
                 self._take_final(step, done, info)
         return step, done, info[SCORE] if self._scored else reward
+
+    def _from_info(self, key: str, info: dict[str, Any], done: Array) -> Array:
+        values = []
+        for row in (real := np.flatnonzero(~self.resetting)):
+            source = info.get("final_info", info) if done[row] else info
+            values.append(source[key][row] if key in source and source.get(f"_{key}", ~self.resetting)[row] else None)
+        given = from_info(key, values)
+        array = np.zeros((self.num_envs, *given.shape[1:]), given.dtype)
+        array[real] = given
+        return array
 
     def _reset_rows(self, step: Transition, done: Array) -> None:
         self._see(*self.env.reset(options={"reset_mask": done}), ~done)
@@ -149,6 +164,7 @@ class NativeEnvs(Envs):
         elif reason := self._replay(state):
             self._begin(self._next_seed())
             return dict.fromkeys(range(self.num_envs), reason)
+        self.starting = np.flatnonzero((self.lengths == 0) & ~self.resetting).tolist()
         return {}
 
     def _replay(self, state: State) -> str | None:

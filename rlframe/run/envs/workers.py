@@ -38,7 +38,7 @@ class WorkerEnvs(Envs):
         worker, replies = self.workers[0], []
         try:
             for worker, given in zip(self.workers, arguments, strict=True):
-                worker.send((method, given))
+                worker.send((method, given, self.info_keys))
             for worker in self.workers:
                 replies.append(worker.receive())
         except EOFError:
@@ -50,7 +50,7 @@ class WorkerEnvs(Envs):
         for reply in replies:
             if isinstance(reply, Exception):
                 raise reply
-        results, obs, masks, finished, reported, limits = zip(*replies, strict=True)
+        results, obs, masks, finished, reported, starting, limits = zip(*replies, strict=True)
         self.obs = np.concatenate(obs)
         if any(mask is not None for mask in masks):  # The envs of a worker that has seen no mask allow everything.
             pairs = zip(obs, masks, strict=True)
@@ -58,6 +58,8 @@ class WorkerEnvs(Envs):
         if ended := [episodes for some in finished for episodes in some]:  # As one, so that their sum rounds alike.
             self.finished.append(Episodes(*([x for part in field for x in part] for field in zip(*ended, strict=True))))
         self.reported += [metric for some in reported for metric in some]
+        if method != "state_dict":
+            self.starting = [row for rows in starting for row in rows]
         self.time_limit = limits[0]
         return list(results)
 
@@ -94,9 +96,10 @@ def _serve(code: Code, share: slice, workers: int, channel: Channel) -> None:
                     factory, observations, actions = code.install()
                     made = make_numbered(factory, range(share.start, share.stop), workers)
                     envs = stack.enter_context(LocalEnvs(made, observations, actions, share.start))
-                result = getattr(envs, request[0])(*request[1])
-                reply: Any = result, envs.obs, envs.mask, envs.finished, envs.reported, envs.time_limit
-                envs.finished, envs.reported = [], []
+                method, arguments, envs.info_keys = request
+                result, starting = getattr(envs, method)(*arguments), [share.start + row for row in envs.starting]
+                reply: Any = result, envs.obs, envs.mask, envs.finished, envs.reported, starting, envs.time_limit
+                envs.finished, envs.reported, envs.starting = [], [], ()
             except ENV_ERRORS as error:
                 reply = error if isinstance(error, RunError | InputError) else EnvFailure.of(error)
             channel.send(reply)

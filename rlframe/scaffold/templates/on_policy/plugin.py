@@ -1,6 +1,6 @@
 """The settings. They are apart from the agent so that configs are checked without importing torch."""
 
-from rlframe import Agent, Context, OnPolicySpec, Schedule, option
+from rlframe import Agent, Context, OnPolicySpec, option
 
 
 class ExampleSpec(OnPolicySpec):
@@ -8,9 +8,9 @@ class ExampleSpec(OnPolicySpec):
 
     replayable = True  # A promise that every update does the same torch operations. Without it they run slower.
 
-    lr: Schedule = option(1e-3, "Adam's learning rate.")
-    epochs: int = option(4, "Passes over each rollout.", ge=1)
-    normalize_reward: bool = option(True, "Let the critic learn returns in units of their running size.")
+    lr = option(1e-3)
+    epochs = option(4)
+    normalize_reward = option(True)
     penalty: float = option(1.0, "The weight β of the KL divergence from the policy that acted.", ge=0)
 
     def build(self, context: Context) -> Agent:

@@ -14,13 +14,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rlframe.interfaces.agent import Metrics
-from rlframe.interfaces.records import Array, Transition
-from rlframe.interfaces.state import Stateful
-from rlframe.kernels import kernel
-from rlframe.tabular.agent import ControlSpec, Steps
-from rlframe.tabular.features import Active
-from rlframe.wiring.spec import option
+from rlframe import Array, Metrics, Stateful, Transition, kernel, option
+from rlframe.tabular import Active, ControlSpec, Steps
 
 NEGLIGIBLE = 1e-6
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlframe.interfaces.records import Array
-from rlframe.interfaces.state import Stateful
+from rlframe.interfaces.state import State, Stateful
 
 
 class Trajectories(Stateful):
@@ -13,20 +13,39 @@ class Trajectories(Stateful):
         self.lengths = np.zeros(num_envs, np.int64)
         self.fields: dict[str, Array] = {}
 
-    def add(self, env: Array, **step: Array) -> Array:
+    def add(self, env: Array, /, **step: Array) -> Array:
         """Append one step for each of ``env`` [n]. Returns how many steps each now holds."""
         at = self.lengths.take(env)
         longest = int(at[at.argmax()])
         for name, values in step.items():
             held = self.fields.get(name)
             if held is None or held.shape[1] == longest:
-                grown = np.zeros((len(self.lengths), max(1, 2 * longest), *values.shape[1:]), values.dtype)
+                shape = (len(self.lengths), max(1, 2 * int(self.lengths.max())), *values.shape[1:])
+                # A mask that the earlier steps lack allowed everything.
+                grown = (np.ones if name in ("mask", "next_mask") else np.zeros)(shape, values.dtype)
                 if held is not None:
                     grown[:, :longest] = held
                 held = self.fields[name] = grown
             held[env, at] = values
         self.lengths[env] = lengths = at + 1
         return lengths
+
+    def state_dict(self) -> State:
+        """Only the steps that are held, end to end."""
+        steps = np.arange(longest := self.lengths.max()) < self.lengths[:, None]
+        return {"lengths": self.lengths, "steps": {name: x[:, :longest][steps] for name, x in self.fields.items()}}
+
+    def load_state_dict(self, state: State) -> None:
+        self.lengths[:] = state["lengths"]
+        steps = np.arange(self.lengths.max() + 1) < self.lengths[:, None]
+        self.fields = {name: np.zeros((*steps.shape, *x.shape[1:]), x.dtype) for name, x in state["steps"].items()}
+        for name, held in self.fields.items():
+            held[steps] = state["steps"][name]
+
+    def pop(self, env: int) -> dict[str, Array]:
+        """Remove one env's steps, and give a copy of them."""
+        length, self.lengths[env] = self.lengths[env], 0
+        return {name: held[env, :length].copy() for name, held in self.fields.items()}
 
     def take(self, envs: Array) -> dict[str, Array]:
         """Remove the steps of ``envs``, and lay them end to end.
@@ -39,10 +58,3 @@ class Trajectories(Stateful):
         left = ends.repeat(lengths) - 1 - np.arange(len(env))
         at = lengths.repeat(lengths) - 1 - left
         return {name: held[env, at] for name, held in self.fields.items()} | {"env": env, "left": left}
-
-
-def first_visits(env: Array, key: Array) -> Array:
-    """Whether each step is the first of its env with that ``key``, a state or a pair; all [T]."""
-    first = np.zeros(len(key), bool)
-    first[np.unique(env * (key.max() + 1) + key, return_index=True)[1]] = True
-    return first

@@ -5,13 +5,15 @@ from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
+from rlframe.deep.budget import no_update, rollout_for_run, scaled
+from rlframe.deep.part_specs import DistributionSpec
+from rlframe.deep.spec import DeepSpec, critic_network_option
 from rlframe.errors import InputError
-from rlframe.interfaces.budget import no_update, rollout_for_run, scaled
 from rlframe.interfaces.buffer import RolloutBufferSpec
 from rlframe.interfaces.context import Context
-from rlframe.interfaces.deep_spec import DeepSpec
 from rlframe.interfaces.estimator import Estimator
 from rlframe.interfaces.memory import MemoryNeed, batch_need, rollout_need
+from rlframe.interfaces.network import NetworkSpec
 from rlframe.wiring.registry import name_of
 from rlframe.wiring.spec import option
 
@@ -23,10 +25,12 @@ class OnPolicySpec(DeepSpec):
 
     estimator: Estimator = option("gae", "Gives the advantages and the critic's targets.")
     buffer: RolloutBufferSpec = option("rollout", "Holds the steps between two updates.")
+    critic_network: NetworkSpec | None = critic_network_option()
+    distribution: DistributionSpec = option("auto", "Turns the policy network's outputs into actions.")
     rollout_steps: int = option(128, "Steps of each env between two updates.", ge=1)
     epochs: int = option(1, "Passes over each rollout.", ge=1)
     batch_size: int | None = option(None, "The most steps in one gradient step; null takes the rollout.", ge=1)
-    normalize_reward: bool = option(False, "Let the critic learn returns in units of their running size.")
+    normalize_reward: bool = option(False, "Divide value targets by a running root mean square of the return.")
     log_std: float = option(0.0, "The initial log standard deviation of continuous actions.", ge=-10, le=2)
     shared_network: bool = option(False, "Let the policy and the critic share every layer but the last.")
     discount_gradient: bool = option(
@@ -76,4 +80,6 @@ class OnPolicySpec(DeepSpec):
             raise InputError(("estimator", f"{name_of(type(self.estimator))} {reason}, or an agent with one"))
         if self.shared_network and not self.has_critic:
             raise InputError(("shared_network", "this agent has no critic to share a network with"))
+        if self.critic_network and (self.shared_network or not self.has_critic):
+            raise InputError(("critic_network", "this agent's critic has no network of its own, or it has no critic"))
         return self

@@ -14,10 +14,8 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from rlframe.deep.on_policy import OnPolicyAgent
-from rlframe.interfaces.context import Context
-from rlframe.interfaces.records import Array
-from rlframe.kernels import kernel
+from rlframe import Array, Context, kernel
+from rlframe.deep import OnPolicyAgent
 from rlframe.run.envs.batch import ENV_ERRORS, EnvFailure
 from rlframe.run.envs.local import LocalEnvs
 from rlframe.run.memory import make_numbered
@@ -119,8 +117,9 @@ def _serve(code: Any, seed: np.random.SeedSequence, folder: Path, index: int, co
         agent = build(replace(context, seed=seed))
         numbers = range(index * context.num_envs, (index + 1) * context.num_envs)
         made = make_numbered(context.make_env, numbers, count)
-        agent.updates_normalizer = False
+        agent.moving_statistics.moves_normalizer = False
         with LocalEnvs(made, context.observations, context.actions) as envs, agent.running():
+            envs.info_keys = agent.spec.info_keys
             envs.reset(seed.spawn(1)[0])
             shared = _Shared(agent, folder, "r+", count)
             shared.exchange()
@@ -148,6 +147,6 @@ def _learn(agent: Learner, envs: LocalEnvs, shared: _Shared, index: int, parent:
             continue
         agent.steps = run_step + len(agent.buffer)  # Schedules follow the run.
         steps[index] += envs.num_envs
-        if agent.observe(envs.step(agent.act(envs.obs, explore=True, mask=envs.mask))):
+        if agent.observe(envs.step_with(agent, True)):
             shared.exchange()
             envs.finished.clear()

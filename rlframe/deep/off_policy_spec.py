@@ -1,12 +1,13 @@
 """The settings that off-policy deep agents share."""
 
 from collections.abc import Iterable
-from typing import Literal, Self
+from typing import Self
 
-from rlframe.interfaces.budget import WARMUP_OF_EACH_ENV, no_update
+from rlframe.deep.budget import WARMUP_OF_EACH_ENV, no_update
+from rlframe.deep.part_specs import NoiseSpec
+from rlframe.deep.spec import DeepSpec, critic_network_option
 from rlframe.interfaces.buffer import ReplayBufferSpec
 from rlframe.interfaces.context import Context
-from rlframe.interfaces.deep_spec import DeepSpec
 from rlframe.interfaces.memory import MemoryNeed, batch_need
 from rlframe.interfaces.network import NetworkSpec
 from rlframe.wiring.schedule import Schedule, UnitSchedule
@@ -45,11 +46,11 @@ class OffPolicySpec(DeepSpec):
 class QNetworkSpec(OffPolicySpec):
     """For agents that act ε-greedily on the values of discrete actions."""
 
-    lr: Schedule = option(5e-4, "Adam's learning rate.")
-    network: NetworkSpec = option({"name": "auto", "hidden": [128, 128]}, "The architecture of the Q-network.")
-    batch_size: int = option(64, "Transitions in one gradient step.", ge=1)
-    train_every: int = option(4, "Steps, summed over envs, between two rounds of learning.", ge=1)
-    tau: float = option(1.0, "The share of the network that its target takes over in one move; 1 copies.", gt=0, le=1)
+    lr = option(5e-4)
+    network = option({"name": "auto", "hidden": [128, 128]})
+    batch_size = option(64)
+    train_every = option(4)
+    tau = option(1.0)
     target_every: int | None = option(250, "Steps between moves of the target; null is after each update.", ge=1)
     epsilon: UnitSchedule = option({"start": 1, "end": 0.05, "fraction": 0.2}, "The chance of a random action.")
     double: bool = option(False, "Let the network, not its target, choose the next action (van Hasselt et al., 2016).")
@@ -66,11 +67,12 @@ class DeterministicPolicySpec(OffPolicySpec):
 
     actions = ("bounded",)
 
-    lr: Schedule = option(1e-3, "Adam's learning rate.")
+    lr = option(1e-3)
+    network = option({"name": "auto", "hidden": [256, 256]})
+    critic_network: NetworkSpec | None = critic_network_option()
     actor_lr: Schedule | None = option(None, "The actor's own learning rate; null is `lr`.")
-    network: NetworkSpec = option({"name": "auto", "hidden": [256, 256]}, "The architecture of actor and critics.")
     target_every: int | None = option(None, "Steps between moves of the targets; null is after each update.", ge=1)
-    noise: Literal["gaussian", "ornstein_uhlenbeck"] = option("gaussian", "Fresh at each step, or drifting.")
+    noise: NoiseSpec = option("gaussian", "What is added to actions while it explores.")
     noise_std: Schedule = option(0.1, "The standard deviation of each step's noise, in [−1,1] action units.")
     noise_decay: float = option(0.15, "The share of Ornstein-Uhlenbeck noise that fades in one step.", gt=0, le=1)
 

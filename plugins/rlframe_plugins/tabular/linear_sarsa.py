@@ -11,14 +11,14 @@ from rlframe import Agent, Array, Context, MemoryNeed, Metrics, Transition, Unit
 from rlframe.tabular import (
     Active,
     Features,
-    FeatureSlot,
+    FeatureSpec,
     Learners,
-    SarsaLambda,
-    TraceSpec,
     epsilon_greedy,
     expected_values,
     greedy,
 )
+
+from .traces import SarsaLambda, TraceSpec
 
 
 class LinearSarsa(TraceSpec):
@@ -26,10 +26,10 @@ class LinearSarsa(TraceSpec):
 
     observations = "either"
 
-    features: FeatureSlot = option(
-        None, "one_hot, tiles, fourier or matrix; null is one_hot for finite observations, and else tiles."
+    features: FeatureSpec | None = option(
+        None, "The features x(s); null is one_hot for finite observations, and else tiles."
     )
-    lam: float = option(0.5, "The decay λ of eligibility traces; 0 turns them off.", ge=0, le=1)
+    lam = option(0.5)
     lr: UnitSchedule = option({"start": 0.2, "end": 0.0}, "The step size α, times the number of tilings.")
 
     def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:

@@ -1,0 +1,1 @@
+"""Ways to explore: choices among action values, and noise on continuous actions."""

@@ -1,0 +1,1 @@
+"""Features for linear value functions."""

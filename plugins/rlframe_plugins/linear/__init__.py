@@ -1,1 +1,0 @@
-"""Agents whose values are linear in features of the observation."""

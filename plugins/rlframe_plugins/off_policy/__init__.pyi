@@ -1,0 +1,10 @@
+from .c51 import C51Agent as C51Agent
+from .c51_spec import C51 as C51
+from .ddpg import DDPGAgent as DDPGAgent
+from .ddpg_spec import DDPG as DDPG
+from .dqn import DQNAgent as DQNAgent
+from .dqn_spec import DQN as DQN
+from .sac import SACAgent as SACAgent
+from .sac_spec import SAC as SAC
+from .td3 import TD3Agent as TD3Agent
+from .td3_spec import TD3 as TD3

@@ -1,0 +1,14 @@
+from .actor_critic import ActorCriticAgent as ActorCriticAgent
+from .actor_critic_spec import A2C as A2C
+from .actor_critic_spec import A3C as A3C
+from .actor_critic_spec import ActorCritic as ActorCritic
+from .ppo import PPOAgent as PPOAgent
+from .ppo import clipped_surrogate as clipped_surrogate
+from .ppo import clipped_value_loss as clipped_value_loss
+from .ppo_spec import PPO as PPO
+from .reinforce import ReinforceAgent as ReinforceAgent
+from .reinforce_spec import Reinforce as Reinforce
+from .trpo import TRPOAgent as TRPOAgent
+from .trpo_spec import TRPO as TRPO
+from .vpg import VPGAgent as VPGAgent
+from .vpg_spec import VPG as VPG

@@ -1,0 +1,55 @@
+"""Two ways to call a compiled function that keep the executor's needs out of an algorithm."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from rlframe.deep.executor.executor import Executor
+from rlframe.interfaces.records import Array
+
+MAX_CHUNK = 2**21
+"""The most numbers of the first argument, usually observations, that go through a network at once."""
+
+
+def on_batches(
+    executor: Executor, name: str, function: Callable[..., Any], record: Any, *, eager: bool = False
+) -> Callable[..., Any]:
+    """Compile ``function(batch, *tensors, **flags)``, whose batch is a named tuple with ``extras`` as its last field."""
+    size = len(record._fields) - 1
+
+    def on_tensors(*tensors: Tensor, extras: tuple[str, ...] = (), **flags: Any) -> Any:
+        batch = record(*tensors[:size], dict(zip(extras, tensors[size:], strict=False)))
+        return function(batch, *tensors[size + len(extras) :], **flags)
+
+    compiled = executor.compile(name, on_tensors, eager=eager)
+
+    def on_arrays(batch: tuple[Any, ...], *arrays: Array, **flags: Any) -> Any:
+        if extras := batch[size]:
+            return compiled(*batch[:size], *extras.values(), *arrays, extras=tuple(extras), **flags)
+        return compiled(*batch[:size], *arrays, **flags)
+
+    return on_arrays
+
+
+def by_rows(executor: Executor, name: str, function: Callable[..., Any], usual: Sequence[int]) -> Callable[..., Any]:
+    """Compile a function that treats each row of its arguments alone, for any number of rows.
+
+    They are padded or cut into chunks of the ``usual`` sizes, so that few recordings and little memory serve.
+    """
+    compiled, sizes = executor.compile(name, function), sorted(usual)
+
+    def on_arrays(*arrays: Any) -> Any:
+        count = len(arrays[0])
+        size = count if count in sizes else max((size for size in sizes if size < 2 * count), default=sizes[0])
+        size = min(size, max(MAX_CHUNK * count // max(arrays[0].size, 1), 1))
+        if size == count:
+            return compiled(*arrays)
+        chunks = (np.arange(start, start + size) for start in range(0, count, size))
+        parts = [compiled(*(x if x is None else x.take(rows, 0, mode="clip") for x in arrays)) for rows in chunks]
+        if isinstance(parts[0], dict):
+            return {key: np.concatenate([part[key] for part in parts])[:count] for key in parts[0]}
+        return np.concatenate(parts)[:count]
+
+    return on_arrays

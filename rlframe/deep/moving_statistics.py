@@ -1,0 +1,84 @@
+"""Moves the running statistics of an on-policy agent between two rollouts, without undoing what it has learned.
+
+As PopArt does for targets: a first layer computes W(o − μ)/σ + b. With new statistics μ' and σ', that stays as it was if
+
+    b ← b + W(μ' − μ)/σ,   W ← Wσ'/σ
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rlframe.deep.agent import DeepAgent
+from rlframe.deep.executor.batching import MAX_CHUNK
+from rlframe.deep.modes import OnPolicyMode, inference, random_rows
+from rlframe.deep.normalization import CLIP, ObservationNormalizer
+from rlframe.deep.policies import StochasticPolicy
+from rlframe.interfaces.records import Array
+
+MOST_STRETCH = 2.0
+"""Of a weight, in one move. A coordinate that was constant so far has a σ near 0, and its weights would explode."""
+
+
+class MovingStatistics:
+    """Those of the observation normaliser, and of the policy's layers such as BatchNorm.
+
+    ``run(obs, mask)`` passes observations through the ``networks``.
+    """
+
+    def __init__(
+        self, agent: DeepAgent[Any], policy: StochasticPolicy, networks: list[nn.Module], run: Callable[..., object]
+    ) -> None:
+        self.normalizer, self.policy, shape = agent.normalizer, policy, agent.context.observations.shape
+        self.moves_normalizer = self.normalizer.running
+        """A copy that is handed another agent's statistics turns it off."""
+        self.mode = OnPolicyMode(policy, shape)
+        with inference(*networks):
+            self.layers = input_layers(networks, run, random_rows(shape, 0)) if self.normalizer.running else []
+        self._show = agent.executor.compile("move_statistics", self._show_to_policy, eager=True)
+
+    def move(self, obs: Array, *, keep_outputs: bool) -> None:
+        """Take in the observations of a rollout [T,N,...]."""
+        obs = obs.reshape(-1, *obs.shape[2:])
+        if self.moves_normalizer and keep_outputs:
+            update_and_recenter(self.normalizer, obs, self.layers)
+        elif self.moves_normalizer:
+            self.normalizer.update(obs)
+        if self.mode.statistics:
+            self._show(obs[:: math.ceil(obs.size / MAX_CHUNK)])
+
+    def _show_to_policy(self, obs: Tensor) -> None:
+        with self.mode.moving_statistics():
+            self.policy.distribution(self.normalizer(obs))
+
+
+def input_layers(modules: list[nn.Module], run: Callable[..., object], obs: Tensor) -> list[nn.Linear]:
+    """The linear layers of ``modules``, with a bias, that get the observations themselves in ``run``."""
+    found: dict[nn.Linear, None] = {}
+
+    def look(layer: nn.Linear, inputs: tuple[Tensor, ...]) -> None:
+        if inputs and torch.equal(inputs[0], obs.flatten(1)):
+            found[layer] = None
+
+    linear = (layer for module in modules for layer in module.modules() if isinstance(layer, nn.Linear))
+    hooks = [layer.register_forward_pre_hook(look) for layer in linear if layer.bias is not None]
+    run(obs, None)
+    for hook in hooks:
+        hook.remove()
+    return list(found)
+
+
+@torch.no_grad()
+def update_and_recenter(normalizer: ObservationNormalizer, obs: Array, layers: list[nn.Linear]) -> None:
+    """Merge ``obs`` into the statistics, and make up for their move in each layer that is trained."""
+    shift, scale = normalizer.shift.clone(), normalizer.scale.clone()
+    normalizer.update(obs)
+    moved = ((normalizer.shift - shift) * scale).clamp(-CLIP, CLIP).flatten()
+    stretch = (scale / normalizer.scale).clamp(1 / MOST_STRETCH, MOST_STRETCH).flatten()
+    for layer in layers:
+        if all(isinstance(x, nn.Parameter) and x.requires_grad for x in (layer.weight, layer.bias)):
+            layer.bias.add_(layer.weight @ moved)
+            layer.weight.mul_(stretch)

@@ -1,0 +1,67 @@
+"""The kinds of plugin that a deep agent is put together from, beside its networks, buffer and estimator."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from rlframe.errors import InputError
+from rlframe.interfaces.context import Context
+from rlframe.wiring.component import Component
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from rlframe.deep.exploration import Exploration, Noise
+    from rlframe.deep.optimizer import Optimizer
+    from rlframe.deep.policies import Head
+    from rlframe.spaces import Actions
+
+
+class OptimizerSpec(Component):
+    kind = "optimizer"
+
+    @abstractmethod
+    def build(self, parameters: Sequence[Tensor], lr: Tensor, max_norm: float | None) -> Optimizer:
+        """``lr`` is a scalar tensor that follows the agent's schedule."""
+
+    def with_defaults(self, **options: Any) -> OptimizerSpec:
+        """An agent's own values, such as PPO's ``eps``, for those options that this spec has and leaves null."""
+        return self.model_copy(update={name: x for name, x in options.items() if getattr(self, name, ...) is None})
+
+
+class DistributionSpec(Component):
+    """Says how a network's outputs become a distribution over actions."""
+
+    kind = "distribution"
+
+    @abstractmethod
+    def build(self, actions: Actions, log_std: float) -> Head:
+        """A head that gives a ``Distribution``. ``log_std`` is the agent's option, for one that has such a spread."""
+
+    def build_reparameterized(self, actions: Actions) -> Head:
+        """A head that gives a ``Reparameterized`` distribution on [−1,1], which SAC needs for continuous actions."""
+        raise InputError(("agent.distribution", f"{self.to_config()['name']} has no reparameterised form"))
+
+
+class ExplorationSpec(Component):
+    """Says how an agent with action values chooses while it explores."""
+
+    kind = "exploration"
+    has_torch_code = False
+
+    @abstractmethod
+    def build(self, agent: Any, context: Context) -> Exploration:
+        """``agent`` is the spec that holds the slot, with its ``epsilon``."""
+
+
+class NoiseSpec(Component):
+    """Says what is added to the actions of a deterministic policy while it explores."""
+
+    kind = "noise"
+    has_torch_code = False
+
+    @abstractmethod
+    def build(self, agent: Any, context: Context) -> Noise:
+        """``agent`` is the spec that holds the slot."""
