@@ -1,6 +1,6 @@
 """Moves the running statistics of an on-policy agent between two rollouts, without undoing what it has learned.
 
-As PopArt does for targets: a first layer computes W(o − μ)/σ + b. With new statistics μ' and σ', that stays as it was if
+As PopArt does for targets: a first layer computes W(o − μ)/σ + b. With new statistics μ' and σ', that is kept if
 
     b ← b + W(μ' − μ)/σ,   W ← Wσ'/σ
 """

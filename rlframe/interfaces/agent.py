@@ -51,7 +51,7 @@ class Agent(Stateful, ABC):
         return self.state_dict() if self.policy_attributes is None else self._capture(self.policy_attributes)
 
     def keep_only(self, saved: State) -> None:
-        """It has been loaded from this ``policy_state``. Drop what that left untrained, so that nothing can use it."""
+        """It is to act from this ``policy_state`` alone. Drop what that leaves untrained, so nothing can use it."""
 
     def running(self) -> AbstractContextManager[object]:
         """Entered around training or evaluation, to hold threads, workers and the like."""

@@ -1,4 +1,5 @@
 from .deep_model import DeepModel as DeepModel
+from .imagination import Examples as Examples
 from .imagination import Imagination as Imagination
 from .imagination import random_returns as random_returns
 from .masks import with_env_masks as with_env_masks

@@ -5,6 +5,7 @@ import numpy as np
 from rlframe.interfaces.model import Model, Outcome
 from rlframe.interfaces.records import Array
 from rlframe.planning.table import Table
+from rlframe.replay import Examples as Examples  # For a learned model's data.
 from rlframe.spaces import Actions
 
 

@@ -86,10 +86,8 @@ class Ring(ReplayBuffer, Generic[SpecT]):
         ):
             self._allocate(Whole)
         t = transition
-        others = (
-            t.extras if t.mask is None or t.next_mask is None else t.extras | {"mask": t.mask, "next_mask": t.next_mask}
-        )
-        self.fields.add(action=t.action, reward=t.reward, terminated=t.terminated, **others)
+        masks = {} if t.mask is None or t.next_mask is None else {"mask": t.mask, "next_mask": t.next_mask}
+        self.fields.add(action=t.action, reward=t.reward, terminated=t.terminated, **masks, **t.extras)
         capacity, link, last = self.spec.capacity, self.link, self.last
         observed = np.asarray(transition.obs, last.rows.dtype)
         for row, env in enumerate(transition.env.tolist()):

@@ -72,6 +72,7 @@ class Evaluator:
             make_env = self.factory if self.config.agent.acts_with_env else None
             context = replace(self.context, num_envs=num_envs, seed=seed, learning=False, model=None, make_env=make_env)
             agent = self.config.agent.build(context)
+            agent.keep_only(policy)
             self._agent = agent, _copy_around(agent.state_dict(), policy)
         agent, initial = self._agent
         restore(agent, _copy_around(initial, policy))

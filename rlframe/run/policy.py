@@ -16,7 +16,7 @@ from rlframe.collector import collect_if_grown, collector_paused
 from rlframe.errors import InputError
 from rlframe.interfaces.agent import Agent, AgentSpec
 from rlframe.interfaces.context import Context
-from rlframe.interfaces.records import Array
+from rlframe.interfaces.records import Array, action_of
 from rlframe.interfaces.state import State, capture, restore
 from rlframe.run import seeds, store
 from rlframe.run.codecs import Codecs, describe_spaces
@@ -135,6 +135,7 @@ class PolicyFile:
         with collector_paused():
             agent = self.spec.build(context)
         restore(agent, self.record["agent"])
+        agent.keep_only(self.record["agent"])
         return agent, context
 
 
@@ -144,6 +145,12 @@ class Policy:
     def __init__(self, agent: Agent, context: Context, name: str) -> None:
         self.agent, self.context, self.name = agent, context, name
         self.observation_space, self.action_space = context.observations.space, context.actions.space
+        self.reset()
+
+    def reset(self) -> None:
+        """Say that the next observation begins an episode, for a policy that remembers. A new policy is at one."""
+        with _ACTING:
+            self.agent.begin_episodes(np.zeros(1, np.int64))
 
     def __call__(self, obs: Any, mask: Any = None, *, explore: bool = False) -> Any:
         """``mask`` is the env's action mask, unless ``obs`` holds it; ``explore`` samples as in training."""
@@ -161,7 +168,7 @@ class Policy:
         elif context.masked and context.observations.form == "array":
             warnings.warn("this policy was trained with action masks; pass the env's as `mask`", stacklevel=2)
         with _ACTING:
-            return context.actions.decode(self.agent.act(encoded, explore=explore, mask=mask))[0]
+            return context.actions.decode(action_of(self.agent.act(encoded, explore=explore, mask=mask)))[0]
 
     def _encoded(self, mask: Any) -> Array:
         try:

@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from rlframe.interfaces.agent import ActionKind, AgentSpec
-from rlframe.interfaces.records import Array
+from rlframe.interfaces.records import Array, action_of
 from rlframe.run.loop import Training
-from rlframe.testing.probes import ACTION_SPACES, ONE_COORDINATE, Arms, Choice, Probe, ProbeEnv, leanings
+from rlframe.testing.probes import ACTION_SPACES, ONE_COORDINATE, Arms, Dilemma, Probe, ProbeEnv, leanings
 from rlframe.testing.trial import look_at_end
 from rlframe.testing.verdict import Case, CheckFailed, leaves, require, where_possible
 
@@ -21,26 +21,26 @@ _LEAK = "a return or a trace runs on into the next episode after {}, or the next
 _ENDED = "it bootstraps after termination; next_obs has no value there{}"
 
 UPDATE = Probe(
-    (Choice(1, 0, "terminated", f"the policy update has the wrong sign, or does not reach the acting policy{_SLOW}"),),
+    (Dilemma(1, 0, "terminated", f"the policy update has the wrong sign, or does not reach the acting policy{_SLOW}"),),
     copies=6,
 )
-VALUE = Probe((Choice(-0.25, 2, "", "a later reward does not reach the step before it: the value target is broken"),))
+VALUE = Probe((Dilemma(-0.25, 2, "", "a later reward does not reach the step before it: the value target is broken"),))
 DISCOUNT = Probe(
     (
-        Choice(1, -1.5, "", "gamma is left out of the target or the return, so a later reward counts in full"),
-        Choice(-0.375, 4, "", "gamma is applied twice, so a later reward counts too little"),
+        Dilemma(1, -1.5, "", "gamma is left out of the target or the return, so a later reward counts in full"),
+        Dilemma(-0.375, 4, "", "gamma is applied twice, so a later reward counts too little"),
     ),
     gamma=0.25,
 )
 TERMINATION = Probe(
     (
-        Choice(0.5, -2, "terminated", _ENDED.format("")),
-        Choice(0.5, -2, "both", _ENDED.format(", also if the step is truncated too")),
+        Dilemma(0.5, -2, "terminated", _ENDED.format("")),
+        Dilemma(0.5, -2, "both", _ENDED.format(", also if the step is truncated too")),
     )
 )
 TRUNCATION = Probe(
     (
-        Choice(
+        Dilemma(
             -0.25,
             2,
             "truncated",
@@ -51,8 +51,8 @@ TRUNCATION = Probe(
 )
 EPISODES = Probe(
     (
-        Choice(0.5, -3, "terminated", _LEAK.format("termination"), next_episode=True),
-        Choice(0.5, -3, "truncated", _LEAK.format("truncation"), next_episode=True),
+        Dilemma(0.5, -3, "terminated", _LEAK.format("termination"), next_episode=True),
+        Dilemma(0.5, -3, "truncated", _LEAK.format("truncation"), next_episode=True),
     )
 )
 REACH = Probe(UPDATE.choices)
@@ -98,7 +98,7 @@ def _greedy(training: Training, states: int) -> list[Array]:
     """The first env's greedy action in each state, as the env would get it."""
     envs = training.envs
     batches = (envs.observations.encode([state] * envs.num_envs) for state in range(states))
-    return [envs.actions.decode(training.agent.act(obs, explore=False))[0] for obs in batches]
+    return [envs.actions.decode(action_of(training.agent.act(obs, explore=False)))[0] for obs in batches]
 
 
 def prefers(spec: AgentSpec, seed: int, steps: int, *, probe: Probe, kind: ActionKind) -> None:
@@ -115,7 +115,7 @@ def prefers(spec: AgentSpec, seed: int, steps: int, *, probe: Probe, kind: Actio
         )
 
 
-def _told(choice: Choice, sign: float) -> str:
+def _told(choice: Dilemma, sign: float) -> str:
     now, later = f"{sign * choice.now:+g}", f"{sign * choice.later:+g}"
     end = "terminated and truncated" if choice.end == "both" else choice.end
     if choice.next_episode:

@@ -14,7 +14,7 @@ from rlframe.interfaces.state import State
 End = Literal["", "terminated", "truncated", "both"]
 
 
-class Choice(NamedTuple):
+class Dilemma(NamedTuple):
     """One action pays ``now`` and leads to a state whose next step pays ``later``. The other pays the opposite.
 
     Both take equally many steps, so an entropy bonus favours neither.
@@ -41,10 +41,10 @@ class Probe:
     States 0 to ``posed`` − 1 hold the choices. Then come two states for each, which pay ±later, and one that pays 0.
     """
 
-    choices: tuple[Choice, ...]
+    choices: tuple[Dilemma, ...]
     copies: int = 2
     gamma: float = 0.5
-    rows: list[tuple[Choice, int]] = field(init=False)
+    rows: list[tuple[Dilemma, int]] = field(init=False)
 
     def __post_init__(self) -> None:
         self.rows = [(choice, (-1) ** copy) for choice in self.choices for copy in range(self.copies)]
@@ -56,7 +56,7 @@ class Probe:
         self.starts = [*range(self.posed), *(() if any(c.next_episode for c in self.choices) else also)]
         self.starts += [self.states - 1] * any(c.next_episode for c in self.choices)
 
-    def paying(self, choice: Choice, sign: int) -> int:
+    def paying(self, choice: Dilemma, sign: int) -> int:
         return self.posed + 2 * self.choices.index(choice) + (sign < 0)
 
     def outcome(self, state: int, direction: int) -> tuple[int, float, End, int | None]:

@@ -32,7 +32,8 @@ class White(Noise):
 
 class Drifting(Noise):
     def __init__(self, decay: float, context: Context) -> None:
-        self.decay, self.value = decay, np.zeros((context.num_envs, context.actions.size), np.float32)
+        self.decay = decay
+        self.value: Array = np.zeros((context.num_envs, context.actions.size), np.float32)
 
     def step(self, white: Array) -> Array:
         self.value = (1 - self.decay) * self.value + white

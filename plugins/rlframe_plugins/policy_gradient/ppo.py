@@ -19,7 +19,7 @@ from rlframe.deep import OnPolicyAgent, OnPolicyBatch, error, ratio_metrics, sta
 from .ppo_spec import PPO
 
 
-def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: Tensor | float) -> Tensor:
+def clipped_surrogate(ratio: Tensor, advantage: Tensor, clip: Tensor) -> Tensor:
     """The objective to maximise, from ratios and advantages [B]."""
     return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
 

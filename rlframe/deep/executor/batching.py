@@ -16,7 +16,7 @@ MAX_CHUNK = 2**21
 def on_batches(
     executor: Executor, name: str, function: Callable[..., Any], record: Any, *, eager: bool = False
 ) -> Callable[..., Any]:
-    """Compile ``function(batch, *tensors, **flags)``, whose batch is a named tuple with ``extras`` as its last field."""
+    """Compile ``function(batch, *tensors, **flags)``, whose batch is a named tuple that ends in ``extras``."""
     size = len(record._fields) - 1
 
     def on_tensors(*tensors: Tensor, extras: tuple[str, ...] = (), **flags: Any) -> Any:

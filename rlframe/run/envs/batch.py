@@ -134,7 +134,8 @@ def from_info(key: str, values: Sequence[Any]) -> Array:
     """One of the ``info_keys``, from its value in each env. None stands for an ``info`` without it."""
     if any(value is None for value in values):
         raise ValueError(f"a step's info has no {key!r}, which the agent learns from")
-    if not np.isfinite(array := np.array(values, np.float32)).all():
+    array: Array = np.array(values, np.float32)
+    if not np.isfinite(array).all():
         raise ValueError(f"a step's info[{key!r}] is not finite")
     return array
 
