@@ -28,6 +28,10 @@ T = TypeVar("T")
 
 MAX_DIAGNOSED = 2**17
 """The most numbers of observations that are passed through the policy for a diagnostic alone."""
+LARGE_OBSERVATION = 2**12
+"""From this size on, a shared network's values are kept from acting, since a second pass would take long."""
+MANY_STEPS = 128
+"""From here on, batches of whole episodes seldom repeat a size, so the executor need not record them."""
 
 
 class OnPolicyBatch(NamedTuple, Generic[T]):
@@ -214,8 +218,8 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         self.policy = StochasticPolicy(actor, head)
         self.return_scale, self.clock = ReturnScale(envs), EpisodeClock(envs)
 
-        rows = max(spec.rollout_steps * envs, 128 if spec.whole_episodes else 1)
-        self._batches_vary = spec.whole_episodes and spec.rollout_steps * envs >= 128 and not spec.batch_size
+        rows = max(spec.rollout_steps * envs, MANY_STEPS if spec.whole_episodes else 1)
+        self._batches_vary = spec.whole_episodes and spec.rollout_steps * envs >= MANY_STEPS and not spec.batch_size
         self._assess = self.compile_rows("assess", self._log_prob_and_value, [rows])
         self._value = self.compile_rows("value", self.value, [min(rows, max(envs, rows // 16))])
         self._sample_and_assess = self.compile_rows("sample_and_assess", self._with_action, [envs])
@@ -232,9 +236,8 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         self.moving_statistics = MovingStatistics(
             self, self.policy, self.trained_networks(), self.distribution_and_value
         )
-        # A shared network gives values while it acts, which on images saves a second pass that counts.
         plain = type(self).act is OnPolicyAgent.act and type(self.policy) is StochasticPolicy
-        large = spec.shared_network and context.observations.size >= 2**12
+        large = spec.shared_network and context.observations.size >= LARGE_OBSERVATION
         self._assesses_while_acting = plain and large and not spec.whole_episodes
 
     def _log_prob_and_value(self, obs: Tensor, action: Tensor, mask: Tensor | None) -> dict[str, Tensor]:

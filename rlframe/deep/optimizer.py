@@ -163,7 +163,7 @@ class TorchOptimizer(Optimizer):
     def step(self, gradient: Tensor, live: list[int]) -> None:
         parts = dict(zip(live, gradient.split([self.weights[index].numel() for index in live]), strict=False))
         for index, (parameter, weight) in enumerate(zip(self.parameters, self.weights, strict=True)):
-            if weight.data_ptr() != parameter.data_ptr():
+            if (weight.data_ptr(), weight.stride()) != (parameter.data_ptr(), parameter.stride()):
                 weight.data = parameter.data
             wanted = self.gradients[index].copy_(parts[index].view_as(weight)) if index in parts else None
             if (weight.grad is None) != (wanted is None):

@@ -27,7 +27,8 @@ def upgraded(state: State, version: int) -> State:
 
 def _rename_1(agent: State, spec: State) -> None:
     """A checkpoint's or a policy's agent. Third parties' agents are known by what the skeletons gave them."""
-    held, policy = agent.get("buffer") or {}, agent.get("policy")
+    held: Any = agent.get("buffer") or {}
+    policy = agent.get("policy")
     if "executor" in agent:
         agent["scheduled_at"] = agent["steps"]
     if {"estimator", "log_std", "shared_network"} <= spec.keys() and isinstance(policy, dict):  # On-policy.
@@ -36,7 +37,7 @@ def _rename_1(agent: State, spec: State) -> None:
         if "unit" in agent:
             agent["return_scale"]["value"] = agent.pop("unit")
             agent.pop("_notes", None)
-            waiting: list[State] = [held.get("finished", held), *filter(None, held.get("running", ()))]
+            waiting = [held.get("finished", held), *filter(None, held.get("running", ()))]
             agent["scheduled_at"] -= sum(len(steps.get("reward", ())) for steps in waiting)
     if (name := spec["name"].removeprefix("rlframe:")) == "alphazero":
         agent["return_scale"] = agent.pop("unit")

@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 import rlframe
 from on_policy import AGENTS, batches_of, make_agent, step
 from replaying import batch, by_hand, made, set_outputs
-from rlframe.deep import MultiCategorical, best
-from rlframe.deep.greedy import any_best
+from rlframe.deep import Exploration, MultiCategorical, best
 
 PAIR, ALLOWED = spaces.MultiDiscrete([2, 3]), np.int8([1, 0, 1, 0, 1])
 
@@ -105,8 +104,13 @@ def test_exact_ties_split_evenly_while_exploring(name):
     assert not agent.act(obs, explore=False, mask=mask).any()
 
 
+class Seeded:
+    def generator():
+        return np.random.default_rng(0)
+
+
 def test_only_the_best_values_share_a_tie():
     values = torch.tensor([1.0, 2, 0, 2]).expand(2000, 4)
     torch.manual_seed(0)
-    for action in best(values, None, True).numpy(), any_best(values.numpy(), np.random.default_rng(0)):
+    for action in best(values, None, True).numpy(), Exploration(None, Seeded).choose(values.numpy(), None, 0):
         assert np.bincount(action) / 2000 == pytest.approx([0, 0.5, 0, 0.5], abs=0.04)

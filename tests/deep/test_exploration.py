@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Discrete
 
-import rlframe
-from replaying import UNIT, made, step
+from replaying import UNIT, by_hand, made, set_outputs
 
 ENVS = 20_000
 
@@ -34,10 +33,18 @@ def test_noisy_actions_stay_within_their_bounds():
 
 def test_drift_restarts_with_the_episode_of_its_own_env():
     agent = noise(noise="ornstein_uhlenbeck")
-    agent.exploration.noise[:] = 1
-    ends = [{"terminated": True}, {}, {"truncated": True}]
-    agent.observe(
-        rlframe.Transition.concatenate([step(0, action=[0.0], env=env, **end) for env, end in enumerate(ends)])
+    agent.exploration.noise.value[:] = 1
+    agent.begin_episodes(np.array([0, 2, 4]))
+    assert agent.exploration.noise.value[:5, 0].tolist() == [0, 1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("temperature", [0, 0.5, 2])
+def test_boltzmann_takes_allowed_actions_by_the_softmax_of_their_values(temperature):
+    config = {"name": "dqn", "exploration": {"name": "boltzmann", "temperature": temperature}, "warmup_steps": 0}
+    agent = by_hand(config, Discrete(4))
+    set_outputs(agent.policy, [1.0, 0, 9, 1], [0.0] * 4)
+    action = agent.act(
+        np.zeros((ENVS, 1), np.float32), explore=True, mask=np.tile([True, True, False, True], (ENVS, 1))
     )
-    agent.truncate(np.array([4]))
-    assert agent.exploration.noise[:5, 0].tolist() == [0, 1, 0, 1, 0]
+    odds = np.array([1, np.exp(-1 / temperature) if temperature else 0, 0, 1])
+    assert np.bincount(action, minlength=4) / ENVS == pytest.approx(odds / odds.sum(), abs=0.015)

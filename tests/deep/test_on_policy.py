@@ -11,6 +11,7 @@ import rlframe
 from on_policy import CONTINUOUS, batches_of, make_agent, random_rollout, step, weights
 from rlframe import RolloutBuffer
 from rlframe.deep import episodes, on_policy
+from rlframe.deep.executor import batching
 from runs import SMALL_PPO, Crash, CrashAfter, assert_same_run
 
 # At zero observations a new critic says 0, so a reward of 1 has a TD error of 1.
@@ -97,7 +98,7 @@ def test_a_shared_network_has_one_set_of_hidden_layers():
 
 @pytest.mark.parametrize("chunk", [3, 15, 2**21], ids=["a row at a time", "uneven chunks", "at once"])
 def test_each_step_gets_the_value_of_its_own_next_observation(monkeypatch, chunk):
-    monkeypatch.setattr(on_policy, "_CHUNK", chunk)
+    monkeypatch.setattr(batching, "MAX_CHUNK", chunk)
     agent = make_agent({"name": "ppo", "rollout_steps": 16}, num_envs=3)
     steps, rng, rollouts = random_rollout(agent, 16), np.random.default_rng(1), []
     steps.truncated = rng.random((16, 3)) < 0.2
@@ -113,14 +114,16 @@ def test_each_step_gets_the_value_of_its_own_next_observation(monkeypatch, chunk
 
 
 @pytest.mark.parametrize(("whole", "rows"), [(False, [0, 3, 6, 9]), (True, range(10))])
-def test_drift_takes_evenly_spaced_steps_of_a_large_batch_unless_the_whole_is_needed(monkeypatch, whole, rows):
-    monkeypatch.setattr(on_policy, "_GLANCE", 12)
+def test_the_approximate_kl_takes_evenly_spaced_steps_of_a_large_batch_unless_the_whole_is_needed(
+    monkeypatch, whole, rows
+):
+    monkeypatch.setattr(on_policy, "MAX_DIAGNOSED", 12)
     agent = make_agent({"name": "a2c"})
     batch = agent.prepare(random_rollout(agent, 10))
     log_ratio = np.linspace(0, 1, 10, dtype=np.float32) ** 2
     batch = batch._replace(log_prob=batch.log_prob - log_ratio)
-    drift = agent.drift(batch._make(None if x is None else torch.tensor(x) for x in batch), whole=whole)
-    assert drift["approx_kl"].item() == pytest.approx((np.expm1(log_ratio) - log_ratio)[list(rows)].mean(), rel=1e-4)
+    found = agent.approximate_kl(batch.map(torch.tensor), whole=whole)
+    assert found["approx_kl"].item() == pytest.approx((np.expm1(log_ratio) - log_ratio)[list(rows)].mean(), rel=1e-4)
 
 
 @given(st.lists(st.lists(st.sampled_from(["on", "on", "ends", "absent"]), min_size=3, max_size=3), max_size=30))
@@ -139,9 +142,9 @@ def test_whole_episodes_come_out_in_the_order_of_their_ends(one_by_one, events):
     assert buffer.drain(1).reward.ravel().tolist() == expected
 
 
-@pytest.mark.parametrize("mishap", [None, "saved", "another action", "an env is absent"])
-def test_values_noted_while_acting_are_those_of_a_second_pass_and_are_used_only_when_whole(monkeypatch, mishap):
-    monkeypatch.setattr(on_policy, "_LARGE_OBSERVATION", 1)
+@pytest.mark.parametrize("mishap", [None, "saved", "no extras", "an env is absent"])
+def test_values_kept_from_acting_are_those_of_a_second_pass_which_is_made_if_any_is_missing(monkeypatch, mishap):
+    monkeypatch.setattr(on_policy, "LARGE_OBSERVATION", 1)
     config, rng = {"name": "a2c", "shared_network": True, "rollout_steps": 3}, np.random.default_rng(0)
     agent, passes, batches = make_agent(config, CONTINUOUS, num_envs=2), [], []
     for time in range(7):
@@ -153,19 +156,21 @@ def test_values_noted_while_acting_are_those_of_a_second_pass_and_are_used_only_
             agent._assess = lambda *arrays, f=assess, done=batches: passes.append(len(done)) or f(*arrays)
         taken = step([0, 1])
         taken.obs = rng.standard_normal((2, 3), np.float32)
-        taken.action = agent.act(taken.obs, explore=True)
-        if (time, mishap) == (1, "another action"):
-            taken.action = -taken.action
+        taken.action, taken.extras = agent.act(taken.obs, explore=True)
+        if (time, mishap) == (1, "no extras"):
+            taken.action, taken.extras = -taken.action, {}
         agent.observe(taken.map(lambda array: array[1:]) if (time, mishap) == (1, "an env is absent") else taken)
-    assert (len(batches), passes) == (2, [] if mishap in (None, "saved") else [0])
+    assert (len(batches), passes) == (2, [0] if mishap == "no extras" else [])
     for batch in batches:
         wanted = assess(batch.obs, batch.action, None)
-        np.testing.assert_allclose([batch.log_prob, batch.value], [wanted["log_prob"], wanted["value"]], atol=1e-5)
+        np.testing.assert_allclose(
+            [batch.log_prob, batch.value], [wanted["old_log_prob"], wanted["old_value"]], atol=1e-5
+        )
 
 
 def test_a_run_on_noted_values_resumes_exactly_in_mid_rollout(monkeypatch):
-    monkeypatch.setattr(on_policy, "_LARGE_OBSERVATION", 1)
-    monkeypatch.setattr(on_policy.OnPolicyAgent, "_assess_steps", None)  # Nothing is valued twice.
+    monkeypatch.setattr(on_policy, "LARGE_OBSERVATION", 1)
+    monkeypatch.setattr(on_policy.OnPolicyAgent, "_log_prob_and_value", None)  # Nothing is valued twice.
     agent = SMALL_PPO | {"shared_network": True, "epochs": 1}
     config = {"env": {"id": "CartPole-v1", "num_envs": 2}, "agent": agent}
     config |= {"steps": 256, "checkpoint_every": 70, "log_every": 50}
@@ -175,7 +180,7 @@ def test_a_run_on_noted_values_resumes_exactly_in_mid_rollout(monkeypatch):
 
 
 def test_values_that_were_noted_before_the_first_statistics_are_not_used(monkeypatch):
-    monkeypatch.setattr(on_policy, "_LARGE_OBSERVATION", 1)
+    monkeypatch.setattr(on_policy, "LARGE_OBSERVATION", 1)
     config = SMALL_PPO | {"shared_network": True, "lr": 0}
     run = rlframe.train({"env": "Pendulum-v1", "agent": config, "steps": 96, "eval": {"episodes": 0}}, progress=False)
     assert run.metrics[-1]["approx_kl"] < 1e-10

@@ -65,7 +65,7 @@ def test_a_finite_space_is_encoded_alike_from_its_values_and_from_their_index():
     [
         (SQUARE, "one_hot", "agent.features: one_hot needs finite observations"),
         (SQUARE, "tile", "did you mean 'tiles'"),
-        (SQUARE, {"tilings": 4}, "should name the features"),
+        (SQUARE, {"tilings": 4}, "should name the feature"),
         (SQUARE, {"name": "tiles", "tilings": 0}, "features.tilings: should be greater"),
         (SQUARE, {"name": "tiles", "low": [0]}, "agent.features.low: should have 2 numbers"),
         (SQUARE, {"name": "tiles", "low": [0, 3]}, "not in coordinate 1"),

@@ -330,3 +330,32 @@ def test_a_variable_in_the_folder_may_have_a_default(monkeypatch):
     monkeypatch.delenv("SCRATCH", raising=False)
     assert load("out=${oc.env:SCRATCH,/tmp}/run").out == "/tmp/run"
     assert "'SCRATCH' is not set" in problems("out=${oc.env:SCRATCH}")
+
+
+def test_a_subclass_changes_a_default_alone():
+    class Base(Spec):
+        count: int = option(1, "How many.", ge=1)
+        network: NetworkSpec = option("mlp", "Which.")
+
+    class Changed(Base):
+        count = 5
+        network = option({"name": "mlp", "hidden": [3]})
+
+    class Further(Changed):
+        count: int = 6
+
+    assert (Base().count, Changed().count, Further().count, Further().network.hidden) == (1, 5, 6, (3,))
+    assert Further.model_fields["count"].description == "How many."
+    with pytest.raises(InputError, match="count: should be greater than or equal to 1"):
+        Further.from_config({"count": 0})
+
+
+def test_merging_goes_by_a_fields_type_and_not_by_its_keys():
+    class Holder(Spec):
+        table: dict = option({}, "Plain data, with keys that look like a slot's and a schedule's.")
+        kwargs: NetworkSpec = option("mlp", "A slot, with the name of an env's plain data.")
+
+    source = {"table": {"name": "a", "env": "x", "end": 1}, "kwargs": {"name": "auto", "features": 9}}
+    holder = load_config(Holder, source, ["table.name=b", "table.env.size=2", "kwargs.name=mlp"])
+    assert holder.table == {"name": "b", "env": {"size": 2}, "end": 1}
+    assert holder.kwargs.to_config()["name"] == "mlp"

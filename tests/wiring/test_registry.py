@@ -166,3 +166,26 @@ def test_two_plugin_files_may_share_a_name():
 def test_an_installed_hook_plugin_may_be_named_again():
     install("first", HOOK, target="", group="rlframe")
     assert cli(*PLAN, "--plugin", "first").stderr.count("hook of first") == 1
+
+
+@pytest.mark.parametrize(("kind", "group"), [("bonus", "bonuses"), ("memory", "memories"), ("shield", "shields")])
+def test_a_package_adds_a_kind_by_its_entry_point_group(kind, group):
+    source = f'''
+import rlframe
+
+class Kind(rlframe.Component):
+    kind = "{kind}"
+
+class Mine(Kind):
+    """One of a new kind."""
+
+    size: int = rlframe.option(3, "Its size.")
+
+class Holder(rlframe.Spec):
+    part: Kind = rlframe.option("mine", "A slot, though its class has no abstract method.")
+'''
+    install("alpha", source, group=f"rlframe.{group}")
+    assert cli_json("list")[group] == ["mine"]
+    assert cli_json("describe", group, "mine")["kind"] == kind
+    holder = sys.modules[registry.load(kind, "mine").__module__].Holder
+    assert holder.from_config({"part": {"size": 4}}).to_config() == {"part": {"name": "mine", "size": 4}}

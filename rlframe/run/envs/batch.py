@@ -143,7 +143,7 @@ def from_info(key: str, values: Sequence[Any]) -> Array:
 def column(values: Any, dtype: type, name: str) -> Array:
     """A new array of one value for each env. Envs that compute with arrays often return arrays of one element."""
     try:
-        array = np.array(values, dtype)
+        array: Array = np.array(values, dtype)
         return array if array.ndim == 1 else array.reshape(len(values))
     except ValueError:
         if shapes := [np.shape(value) for value in values if np.size(value) != 1]:

@@ -120,7 +120,7 @@ def test_a_search_splits_exact_ties_evenly_among_the_allowed_actions():
     env = lambda: Flat(spaces.Discrete(1), spaces.Discrete(10))  # noqa: E731
     agent = rlframe.load_policy(rlframe.train(config, env=env, progress=False), env=env).agent
     mask = np.tile(np.isin(np.arange(10), [0, 1, 7]), (3000, 1))
-    actions = agent.act(np.ones((3000, 1), np.uint8), explore=True, mask=mask)
+    actions = agent.act(np.ones((3000, 1), np.uint8), explore=True, mask=mask).action
     assert np.bincount(actions, minlength=10) == pytest.approx(1000 * mask[0], rel=0.1)
 
 
