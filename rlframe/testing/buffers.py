@@ -29,6 +29,7 @@ def cases(spec: BufferSpec) -> list[Case]:
             Case("order", order),
             Case("uneven_envs", partial(order, uneven=True), "order"),
             Case("state", state, "order"),
+            Case("extras", extras, "order"),
         ]
     fields = type(spec).model_fields
     listed = [Case("samples", samples), Case("state", state, "samples"), Case("distribution", distribution, "samples")]
@@ -36,7 +37,7 @@ def cases(spec: BufferSpec) -> list[Case]:
         listed.append(Case("n_step", partial(samples, n_step=3), "samples"))
     if "capacity" in fields:
         listed.append(Case("wrap_around", wrap_around, "n_step" if "n_step" in fields else "samples"))
-    return [*listed, Case("priorities", priorities, "distribution")]
+    return [*listed, Case("priorities", priorities, "distribution"), Case("extras", extras, "samples")]
 
 
 def _build(spec: BufferSpec, history: History, **options: Any) -> Any:
@@ -74,6 +75,20 @@ def samples(spec: BufferSpec, seed: int, n_step: int = 1) -> None:
                 history.verify_sample(buffer.sample(32, GAMMA), 32, n_step)
         added = len(history.steps)
         require(0 < len(buffer) <= added, f"len is {len(buffer)} after {added} transitions", "len miscounts")
+
+
+def extras(spec: BufferSpec, seed: int) -> str | None:
+    """A buffer may leave them out, since an agent that has any then says so. It must not mix them up."""
+    history = _history(spec, seed)
+    buffer = _build(spec, history, capacity=CAPACITY, n_step=3)
+    for _ in range(30):
+        history.feed(buffer, with_extras=True)
+    steps = buffer.sample(64, GAMMA) if isinstance(buffer, ReplayBuffer) else buffer.drain(30)
+    if not steps.extras:
+        return "it leaves out `transition.extras`, so agents that have extras cannot use it"
+    right = np.array_equal(steps.extras["number"], history.form.read(steps.obs)[..., 0])
+    require(right, "an extra belongs to another step", "extras go with `obs`: in a window, they are the first step's")
+    return None
 
 
 def wrap_around(spec: BufferSpec, seed: int) -> None:

@@ -83,7 +83,7 @@ class History:
         self.index: dict[float, int] = {}
         """From the number of an observation to the step that began with it."""
 
-    def feed(self, buffer: Buffer, *, uneven: bool = False, ends: bool = False) -> None:
+    def feed(self, buffer: Buffer, *, uneven: bool = False, ends: bool = False, with_extras: bool = False) -> None:
         """One step. With ``uneven`` an env may sit it out, or lose its episode as in a resume."""
         envs = np.arange(ENVS)
         if uneven and self.rng.random() < 0.4:
@@ -97,7 +97,8 @@ class History:
         masks = (_mask(before), _mask(after)) if self.masked else (None, None)
         rewards = np.array([step.reward for step in steps])
         obs, next_obs = self.form.shown(_obs(before)), self.form.shown(_obs(after))
-        buffer.add(Transition(obs, self.form.shown_action(before % ACTIONS), rewards, next_obs, *flags, envs, *masks))
+        action, extras = self.form.shown_action(before % ACTIONS), {"number": before} if with_extras else {}
+        buffer.add(Transition(obs, action, rewards, next_obs, *flags, envs, *masks, extras=extras))
 
     def _step(self, env: int, ends: bool) -> Step:
         last, fresh = self.running[env], 2 * len(self.steps) + 1
@@ -125,6 +126,7 @@ class History:
         """Returns which steps were drawn."""
         sample = sample._replace(**self._read(sample))
         shapes = {name: np.shape(array) for name, array in sample._asdict().items() if array is not None}
+        del shapes["extras"]
         wanted = dict.fromkeys(("action", "reward", "discount", "weight", "slot"), (size,))
         wanted_all = wanted | dict.fromkeys(("obs", "next_obs"), (size, 2))
         wanted_all |= dict.fromkeys(("mask", "next_mask") if self.masked else (), (size, ACTIONS))

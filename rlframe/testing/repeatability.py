@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 from rlframe.deep.spec import DeepSpec
 from rlframe.interfaces.agent import Agent, AgentSpec
-from rlframe.interfaces.records import Array
+from rlframe.interfaces.records import Array, action_of
 from rlframe.interfaces.state import State, capture
 from rlframe.run.api import resume
 from rlframe.run.loop import Training
@@ -147,7 +147,8 @@ def saved_policy(spec: AgentSpec, seed: int, observations: Space | None = None) 
     live: list[list[Array]] = []
 
     def greedy(agent: Agent, encode: Any) -> list[Array]:
-        return [agent.act(encode([obs]), explore=False) for obs in seen]
+        agent.begin_episodes(np.zeros(1, np.int64))
+        return [action_of(agent.act(encode([obs]), explore=False)) for obs in seen]
 
     def end(training: Training) -> None:
         learned.append(snapshot(training.agent))

@@ -124,7 +124,7 @@ def test_beta_is_scipys_on_the_interval_from_minus_one_to_one(outputs, action):
     ids=str,
 )
 def test_a_distribution_takes_any_leading_axes(name, space):
-    head = rlframe.build("distribution", name).build(Actions(space, factored=True), 0.0)
+    head = rlframe.build("distribution", name).build(Actions(space), 0.0)
     first, second = torch.randn(2, 4, 5, head.inputs, generator=torch.Generator().manual_seed(0))
     action = head(first).sample()
 

@@ -46,7 +46,7 @@ def test_the_readme_links_to_every_page():
 
 @every_page
 def test_files_and_python_names_exist(page):
-    groups = {f"rlframe.{kind}s" for kind in [*registry.kinds(), "preset"]}
+    groups = {f"rlframe.{registry.plural(kind)}" for kind in [*registry.kinds(), "preset"]}
     for span in spans(page):
         if re.fullmatch(r"(tests|docs|plugins|rlframe|\.ci)/[a-z_/.]*", span):
             assert (ROOT / span).exists(), span

@@ -184,7 +184,7 @@ class Mine(Kind):
 class Holder(rlframe.Spec):
     part: Kind = rlframe.option("mine", "A slot, though its class has no abstract method.")
 '''
-    install("alpha", source, group=f"rlframe.{group}")
+    install("first", source, group=f"rlframe.{group}")
     assert cli_json("list")[group] == ["mine"]
     assert cli_json("describe", group, "mine")["kind"] == kind
     holder = sys.modules[registry.load(kind, "mine").__module__].Holder

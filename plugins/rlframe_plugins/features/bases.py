@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from itertools import product
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -26,6 +27,8 @@ class OneHot(FeatureSpec):
 
 class Matrix(FeatureSpec):
     """Any features of a finite space, as a row for each state. The step size is used as it is."""
+
+    quick: ClassVar[dict[str, Any]] = {"rows": np.eye(5).tolist()}  # For the five states of `rlframe check`.
 
     rows: tuple[tuple[float, ...], ...] = option(..., "The features of each state.", min_length=1)
 

@@ -38,4 +38,5 @@ class ExampleBuffer(ReplayBuffer):
         slot = self.rng.integers(len(self), size=size)
         t = Transition(**{name: column[slot] for name, column in self.columns.items()})
         discount = gamma * ~t.terminated  # A time limit is no end, so `truncated` plays no part.
-        return Sample(t.obs, t.action, t.reward, t.next_obs, discount, np.ones(size), slot, t.mask, t.next_mask)
+        weight = np.ones(size)
+        return Sample(t.obs, t.action, t.reward, t.next_obs, discount, weight, slot, t.mask, t.next_mask, t.extras)
