@@ -1,10 +1,14 @@
-"""The two ways in which rlframe fails, and the wording that its messages share."""
+"""The two ways in which rlframe fails, the wording that its messages share, and where a failure came from."""
 
 import os
 import shlex
 import subprocess
+import sys
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from itertools import dropwhile
+from pathlib import Path
 
 Problem = tuple[str, str]
 """A dotted path such as ``agent.estimator.lam`` (empty if there is none), and what is wrong there."""
@@ -50,3 +54,28 @@ def missing_extra(extra: str) -> str:
 def shell_command(words: Iterable[str]) -> str:
     """A command for the user to paste, quoted for this system's shell."""
     return subprocess.list2cmdline(list(words)) if os.name == "nt" else shlex.join(words)
+
+
+_CORE = Path(__file__).parents[1]
+_STANDARD_LIBRARY = Path(traceback.__file__).parent
+
+
+def place(error: BaseException) -> str:
+    """The first lines outside rlframe's core through which it passed, each on a line of its own."""
+    return _foreign_lines(traceback.extract_tb(error.__traceback__))
+
+
+def running_place(thread: int) -> str:
+    """The same for a thread at work, from where it entered the conformance checks."""
+    frames = traceback.extract_stack(sys._current_frames()[thread])
+    return _foreign_lines(dropwhile(lambda frame: not Path(frame.filename).is_relative_to(_CORE / "testing"), frames))
+
+
+def _foreign_lines(frames: Iterable[traceback.FrameSummary]) -> str:
+    foreign = [frame for frame in frames if not _is_plumbing(frame.filename)]
+    return "".join(f"\n  {frame.filename}:{frame.lineno}: {frame.line}" for frame in foreign[:4])
+
+
+def _is_plumbing(filename: str) -> bool:
+    path = Path(filename)
+    return path.is_relative_to(_CORE) or path.parent == _STANDARD_LIBRARY or "importlib" in filename

@@ -8,7 +8,7 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import Any, TypeVar, cast
 
-from rlframe.collector import collector_paused
+from rlframe.garbage_collection import collector_paused
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -1,4 +1,4 @@
-"""How many cores and how much memory this process may use."""
+"""How many cores and how much memory this process may use, and where its user's paths lead."""
 
 import os
 import sys
@@ -59,3 +59,8 @@ def _slurm_limit() -> int:
         for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
     )
     return (node or cpu * cpus) * 2**20
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With ``~`` expanded. As in a shell, a ``~name`` that is no user's stays, where ``Path.expanduser`` raises."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111

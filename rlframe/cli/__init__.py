@@ -11,12 +11,12 @@ import typer
 
 from rlframe.cli.authoring import check, new
 from rlframe.cli.catalog import describe, list_plugins, reference, schema
-from rlframe.cli.keys import TakesKeys
+from rlframe.cli.common import TakesKeys
 from rlframe.cli.lab import lab
 from rlframe.cli.runs import evaluate, export, resume, train
 from rlframe.cli.solve import solve
 from rlframe.cli.sweeps import plot, report, sweep
-from rlframe.collector import collect_for_the_last_time
+from rlframe.garbage_collection import collect_for_the_last_time
 
 app = typer.Typer(
     help="Reinforcement learning from plugins. Start with: rlframe train ppo-cartpole",

@@ -92,7 +92,7 @@ def check(
 @contextmanager
 def _watching(label: str) -> Iterator[None]:
     """Say where a check is while it goes on for long, and when it is interrupted. Slow is not wrong, so none is cut."""
-    from rlframe.wiring.blame import place, running_place
+    from rlframe.errors import place, running_place
 
     thread, over = threading.get_ident(), threading.Event()
 

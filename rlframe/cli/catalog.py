@@ -67,8 +67,8 @@ def reference(
 ) -> None:
     """Print every option of a config and of the installed plugins, as Markdown."""
     from rlframe.run.config import RunConfig
-    from rlframe.wiring import reference
+    from rlframe.wiring import description
 
     with command(plugin):
-        page = reference.reference(RunConfig, distribution)
+        page = description.reference(RunConfig, distribution)
     show({"markdown": page}, page, as_json=json)

@@ -22,8 +22,7 @@ def solve(
     rlframe solve mdp=model.npz gamma=1 --out solution.npz
     """
     with command(plugin):
-        from rlframe.cli.solving import SolveConfig, solve_config
-        from rlframe.cli.tables import describe_solution
+        from rlframe.cli.solving import SolveConfig, describe_solution, solve_config
         from rlframe.wiring.config import load_config
 
         config = load_config(SolveConfig, *split_arguments(arguments))

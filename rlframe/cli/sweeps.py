@@ -10,7 +10,7 @@ import typer
 import rlframe
 from rlframe.cli.common import Json, Plugins, command, show, split_arguments
 from rlframe.cli.runs import Quiet
-from rlframe.paths import user_path
+from rlframe.machine import user_path
 
 ConfigAndGrid = Annotated[list[str] | None, typer.Argument(metavar="[CONFIG] [KEY=A,B,C]...", show_default=False)]
 Threshold = Annotated[

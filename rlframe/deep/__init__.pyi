@@ -1,8 +1,6 @@
 from .agent import DeepAgent as DeepAgent
 from .distributions import Categorical as Categorical
 from .distributions import Distribution as Distribution
-from .distributions import Gaussian as Gaussian
-from .distributions import MultiCategorical as MultiCategorical
 from .distributions import Reparameterized as Reparameterized
 from .distributions import SquashedGaussian as SquashedGaussian
 from .distributions import masked as masked
@@ -27,7 +25,6 @@ from .off_policy import OffPolicyAgent as OffPolicyAgent
 from .off_policy import OffPolicyBatch as OffPolicyBatch
 from .on_policy import OnPolicyAgent as OnPolicyAgent
 from .on_policy import OnPolicyBatch as OnPolicyBatch
-from .optimizer import Adam as Adam
 from .optimizer import Optimizer as Optimizer
 from .optimizer import TorchOptimizer as TorchOptimizer
 from .optimizer import flat_gradient as flat_gradient
@@ -38,3 +35,4 @@ from .policies import SquashedPolicy as SquashedPolicy
 from .policies import StochasticPolicy as StochasticPolicy
 from .targets import follow as follow
 from .targets import target_of as target_of
+from .torch_internals import adam_step as adam_step

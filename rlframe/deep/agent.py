@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from rlframe.deep.executor import Executor
 from rlframe.deep.executor.batching import by_rows
-from rlframe.deep.executor.randomness import Drawing
+from rlframe.deep.executor.randomness import GeneratorScope
 from rlframe.deep.hardware import choose_device, choose_threads, computing
 from rlframe.deep.modes import exploring, find_statistics_layers, inference
 from rlframe.deep.normalization import ObservationNormalizer
@@ -68,11 +68,14 @@ class DeepAgent(OnDevice, Agent, Generic[SpecT]):
         """The step whose values the ``scheduled`` tensors hold."""
         self._schedules: list[tuple[Schedule, Tensor]] = []
         self._has_optimizer = False
+        if (kind := context.actions.kind) in spec.actions and kind not in spec.usable_actions:
+            takes = " or ".join(spec.usable_actions)
+            raise InputError(("agent.distribution", f"takes {takes} actions here, but the env's are {kind}; use auto"))
         roles: list[Role] = ["actor"] if spec.network_for("critic") is spec.network else ["actor", "critic"]
-        with Drawing(torch.Generator()):
+        with GeneratorScope(torch.Generator()):
             self._choose_hardware([self.network(1, role=role) for role in roles])
         placement: Any = self.device if self.device.type == "cuda" else nullcontext()
-        with self.running(), placement, Drawing(self.executor.generator):
+        with self.running(), placement, GeneratorScope(self.executor.generator):
             self.normalizer = ObservationNormalizer(context.observations, spec.normalize_obs)
             self._before_setup()
             self.setup()

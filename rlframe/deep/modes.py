@@ -19,7 +19,7 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from rlframe.deep.executor.randomness import Drawing
+from rlframe.deep.executor.randomness import GeneratorScope
 from rlframe.deep.policies import StochasticPolicy
 from rlframe.errors import InputError
 
@@ -102,7 +102,7 @@ class OnPolicyMode:
             log.warning("the policy's dropout and noise stay off, since %s", need)
         for layer in policy.modules():
             # cuDNN has no gradient for a recurrent layer in eval mode, and without dropout the modes are the same.
-            _set_mode(layer, layer.training and isinstance(layer, nn.RNNBase) and not layer.dropout)
+            set_mode(layer, layer.training and isinstance(layer, nn.RNNBase) and not layer.dropout)
 
     def moving_statistics(self) -> AbstractContextManager[None]:
         """Between two rollouts: a pass through the policy moves its running statistics."""
@@ -113,16 +113,16 @@ class OnPolicyMode:
 def _in_mode(training: bool, layers: Iterable[nn.Module]) -> Iterator[None]:
     switched = [layer for layer in layers if layer.training != training]
     for layer in switched:
-        _set_mode(layer, training)
+        set_mode(layer, training)
     try:
         with torch.no_grad():
             yield
     finally:
         for layer in switched:
-            _set_mode(layer, not training)
+            set_mode(layer, not training)
 
 
-def _set_mode(layer: nn.Module, training: bool) -> None:
+def set_mode(layer: nn.Module, training: bool) -> None:
     """Of this layer alone, through its own ``train`` if it has one."""
     if type(layer).train is nn.Module.train:
         layer.training = training
@@ -130,7 +130,7 @@ def _set_mode(layer: nn.Module, training: bool) -> None:
         inside = [(part, part.training) for part in layer.modules() if part is not layer]
         layer.train(training)
         for part, mode in inside:
-            _set_mode(part, mode)
+            set_mode(part, mode)
 
 
 def _has_buffers(layer: nn.Module) -> bool:
@@ -143,8 +143,8 @@ def random_rows(shape: tuple[int, ...], seed: int) -> Tensor:
     return rows.to(torch.get_default_device())
 
 
-def _same_draws(device: torch.device) -> Drawing:
-    return Drawing(torch.Generator(device).manual_seed(0))
+def _same_draws(device: torch.device) -> GeneratorScope:
+    return GeneratorScope(torch.Generator(device).manual_seed(0))
 
 
 def _differ(one: Tensor, other: Tensor) -> bool:

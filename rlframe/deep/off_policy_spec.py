@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 from typing import Self
 
-from rlframe.deep.budget import WARMUP_OF_EACH_ENV, no_update
 from rlframe.deep.part_specs import NoiseSpec
-from rlframe.deep.spec import DeepSpec, critic_network_option
+from rlframe.deep.spec import WARMUP_OF_EACH_ENV, DeepSpec, critic_network_option, no_update
 from rlframe.interfaces.buffer import ReplayBufferSpec
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.memory import MemoryNeed, batch_need

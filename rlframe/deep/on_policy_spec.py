@@ -5,9 +5,8 @@ from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
-from rlframe.deep.budget import no_update, rollout_for_run, scaled
 from rlframe.deep.part_specs import DistributionSpec
-from rlframe.deep.spec import DeepSpec, critic_network_option
+from rlframe.deep.spec import DeepSpec, critic_network_option, no_update, rollout_for_run, scaled
 from rlframe.errors import InputError
 from rlframe.interfaces.buffer import RolloutBufferSpec
 from rlframe.interfaces.context import Context

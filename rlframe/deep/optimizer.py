@@ -1,4 +1,4 @@
-"""Optimisers in a form that the executor can replay: the skeleton of one, Adam, and a wrapper for torch's own."""
+"""Optimisers in a form that the executor can replay: the skeleton of one, and a wrapper for torch's own."""
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from rlframe.deep.torch_internals import adam_step
 from rlframe.interfaces.state import State, Stateful, Unsavable
 
 
@@ -60,18 +59,11 @@ class Optimizer(Stateful):
 
     def step(self, gradient: Tensor, live: list[int]) -> None:
         """Move the parameters with these indices, given their flat gradient, which may be overwritten."""
-        for piece in zip(*self._pieces(gradient, live), strict=True) if live else ():
+        for piece in zip(*self.pieces(gradient, live), strict=True) if live else ():
             self.move(*piece)
 
     move: Callable[..., None]
     """``move(weight, gradient, *moments)``: the update rule, in place, on flat tensors of one length."""
-
-    def decay_weights(self, live: list[int], rate: float) -> None:
-        """θ ← θ(1 − lr · rate). A bare scalar, such as SAC's temperature, is no weight, and stays."""
-        factor = 1 - rate * self.lr
-        for index in live if rate else ():
-            if self.parameters[index].ndim:
-                self.parameters[index].detach().mul_(factor)
 
     def load_state_dict(self, state: State) -> None:
         """One that was made again in mid-run had its moments in other pieces."""
@@ -80,10 +72,10 @@ class Optimizer(Stateful):
         if self.order != order:
             raise Unsavable("an optimiser was made again in mid-run for other parameters; make it once, in setup")
         for name in self.moments:
-            if len(pieces := getattr(self, name)) != len(self.blocks):
-                setattr(self, name, list(torch.cat(pieces).split([len(block) for block in self.blocks])))
+            if len(saved := getattr(self, name)) != len(self.blocks):
+                setattr(self, name, list(torch.cat(saved).split([len(block) for block in self.blocks])))
 
-    def _pieces(self, gradient: Tensor, live: list[int], *, apart: bool = False) -> list[list[Tensor]]:
+    def pieces(self, gradient: Tensor, live: list[int], *, apart: bool = False) -> list[list[Tensor]]:
         """Matching lists of weights, gradients and each moment: by block if that can be, else by parameter."""
         moments = [getattr(self, name) for name in self.moments]
         if not (apart or len(live) < len(self.parameters)) and self._in_blocks():
@@ -107,38 +99,6 @@ class Optimizer(Stateful):
             for start in accumulate(sizes[:-1], initial=0)
         ]
         return all(p.data_ptr() == home and p.is_contiguous() for p, home in zip(self.parameters, homes, strict=True))
-
-
-class Adam(Optimizer):
-    """torch's fused Adam. With a ``weight_decay`` it is AdamW."""
-
-    moments = ("mean", "square")
-    counts: Tensor | None = None
-    """Each parameter's own number of steps, from the first step that one of them missed."""
-
-    def __init__(
-        self,
-        parameters: Iterable[Tensor],
-        lr: Tensor,
-        max_norm: float | None = None,
-        *,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0.0,
-    ) -> None:
-        super().__init__(parameters, lr, max_norm)
-        self.betas, self.eps, self.weight_decay, self.count = betas, eps, weight_decay, lr.new_zeros(())
-
-    def step(self, gradient: Tensor, live: list[int]) -> None:
-        if self.counts is None and len(live) < len(self.parameters):
-            self.counts = self.count.repeat(len(self.parameters))
-        self.count.add_(1)
-        if not live:
-            return
-        self.decay_weights(live, self.weight_decay)
-        pieces = self._pieces(gradient, live, apart=self.counts is not None)
-        counts = [self.count] * len(pieces[0]) if self.counts is None else [self.counts[i].add_(1) for i in live]
-        adam_step(*pieces, counts=counts, lr=self.lr, betas=self.betas, eps=self.eps)
 
 
 class TorchOptimizer(Optimizer):

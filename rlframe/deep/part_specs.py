@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
+from rlframe.arrays import ActionKind
 from rlframe.errors import InputError
 from rlframe.interfaces.context import Context
 from rlframe.wiring.component import Component
@@ -35,6 +36,9 @@ class DistributionSpec(Component):
     """Says how a network's outputs become a distribution over actions."""
 
     kind = "distribution"
+
+    actions: ClassVar[tuple[ActionKind, ...]] = get_args(ActionKind)
+    """The kinds of action space that it supports."""
 
     @abstractmethod
     def build(self, actions: Actions, log_std: float) -> Head:

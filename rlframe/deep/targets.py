@@ -6,7 +6,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
-from rlframe.deep.modes import statistics_layers
+from rlframe.deep.modes import set_mode, statistics_layers
 from rlframe.deep.optimizer import flatten
 from rlframe.deep.torch_internals import lerp_all
 
@@ -19,7 +19,7 @@ def target_of(network: M) -> M:
     if trained := [parameter for parameter in target.parameters() if parameter.requires_grad]:
         flatten(trained)  # As in an optimiser, so that one pass moves it all.
     for layer in statistics_layers(target):
-        layer.training = False
+        set_mode(layer, False)
     return target.requires_grad_(False)
 
 

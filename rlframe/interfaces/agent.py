@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Literal, Self
 
+from rlframe.arrays import ActionKind as ActionKind
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.memory import MemoryNeed
 from rlframe.interfaces.records import Array, Choice, Transition
@@ -12,7 +13,6 @@ from rlframe.interfaces.state import State, Stateful
 from rlframe.wiring.component import Component
 
 Metrics = Mapping[str, float]
-ActionKind = Literal["discrete", "multi_discrete", "bounded", "unbounded"]
 
 
 class Agent(Stateful, ABC):
@@ -83,6 +83,12 @@ class AgentSpec(Component):
     """Whether a learned value stands in for the rest of an episode that a time limit cut off."""
     quick: ClassVar[dict[str, Any]] = {}
     """Options under which it learns the probes of ``rlframe check`` in a few thousand steps."""
+
+    @property
+    def usable_actions(self) -> tuple[ActionKind, ...]:
+        """Those of its ``actions`` that the plugin in its ``distribution`` slot, if it has one, supports too."""
+        supported = getattr(getattr(self, "distribution", None), "actions", self.actions)
+        return tuple(kind for kind in self.actions if kind in supported)
 
     def for_run(self, num_envs: int, steps: int) -> Self:
         """These settings, with the defaults that suit so many envs and steps. What the user set stays."""

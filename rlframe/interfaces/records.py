@@ -7,12 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from rlframe.arrays import Array as Array
 from rlframe.errors import InputError
 from rlframe.kernels import kernel
-
-Array = NDArray[Any]
 
 
 class Choice(NamedTuple):

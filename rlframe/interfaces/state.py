@@ -1,8 +1,9 @@
 """State that saves itself: found among an object's attributes, and kept as nested dicts of arrays and JSON values."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import ClassVar
 
+from rlframe.arrays import State
 from rlframe.saving import (
     Unsavable,
     as_policy,
@@ -15,8 +16,6 @@ from rlframe.saving import (
 )
 
 __all__ = ["State", "Stateful", "Unsavable", "capture", "is_constant", "restore"]
-
-State = dict[str, Any]
 
 
 class Stateful:

@@ -25,6 +25,10 @@ from .iteration import Step as Step
 from .layout import Layout as Layout
 from .linear import LinearSystem as LinearSystem
 from .model import FiniteMDP as FiniteMDP
+from .passes import Tables as Tables
+from .passes import best_action as best_action
+from .passes import sweep_in_place as sweep_in_place
+from .passes import tables as tables
 from .pictures import plot_solution as plot_solution
 from .pictures import shown_solution as shown_solution
 from .policies import action_probabilities as action_probabilities
@@ -37,10 +41,6 @@ from .pomdp import POMDP as POMDP
 from .problem import Problem as Problem
 from .processes import MarkovChain as MarkovChain
 from .processes import MarkovRewardProcess as MarkovRewardProcess
-from .sweeps import Tables as Tables
-from .sweeps import best_action as best_action
-from .sweeps import sweep_in_place as sweep_in_place
-from .sweeps import tables as tables
 from .vector_env import ModelVectorEnv as ModelVectorEnv
 from .visits import occupancy as occupancy
 from .visits import policy_from_occupancy as policy_from_occupancy

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlframe.errors import InputError
-from rlframe.interfaces.solver import Solution, Solver
 from rlframe.mdp import checks
 from rlframe.mdp.model import FiniteMDP
+from rlframe.mdp.solver import Solution, Solver
 from rlframe.wiring.documents import plain
 
 DEFAULT_SOLVER = "modified_policy_iteration"

@@ -6,9 +6,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from rlframe.arrays import Array, State
 from rlframe.errors import InputError
-from rlframe.interfaces.records import Array
-from rlframe.interfaces.state import State
 from rlframe.mdp.gymnasium_models import model_of
 from rlframe.mdp.pomdp import POMDP
 

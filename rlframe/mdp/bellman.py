@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlframe.interfaces.records import Array
+from rlframe.arrays import Array
 from rlframe.kernels import in_blocks
 from rlframe.mdp import checks
 from rlframe.mdp.model import FiniteMDP
+from rlframe.mdp.passes import back_up, blocks, tables
 from rlframe.mdp.policies import action_probabilities
-from rlframe.mdp.sweeps import back_up, blocks, tables
 
 
 class Backup(NamedTuple):

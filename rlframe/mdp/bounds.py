@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlframe.interfaces.records import Array
+from rlframe.arrays import Array
 from rlframe.mdp.bellman import Backup
 from rlframe.mdp.checks import ROUNDOFF
 from rlframe.mdp.model import FiniteMDP

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from rlframe.arrays import Array
 from rlframe.errors import InputError
-from rlframe.interfaces.records import Array
 
 Matrix: TypeAlias = Any
 """A ``scipy.sparse.csr_array`` of float64."""

@@ -6,8 +6,8 @@ value satisfies the optimality equation, so the proof is a policy, kept up to da
 
 import numpy as np
 
+from rlframe.arrays import Array
 from rlframe.errors import RunError
-from rlframe.interfaces.records import Array
 from rlframe.mdp.bellman import backup
 from rlframe.mdp.bounds import backup_error
 from rlframe.mdp.graph import steps_to

@@ -4,8 +4,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from rlframe.arrays import Array
 from rlframe.errors import InputError, RunError
-from rlframe.interfaces.records import Array
 from rlframe.mdp import checks
 from rlframe.mdp.api import solve
 from rlframe.mdp.bellman import action_values

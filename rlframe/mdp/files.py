@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from rlframe.arrays import Array
 from rlframe.errors import InputError, unknown
-from rlframe.interfaces.records import Array
-from rlframe.machine import free_memory
+from rlframe.machine import free_memory, user_path
 from rlframe.mdp import checks
 from rlframe.mdp.model import FiniteMDP, PerOutcome
 from rlframe.mdp.pomdp import POMDP
-from rlframe.paths import user_path
 
 _CSR = ("data", "indices", "indptr", "shape")
 _KNOWN = (

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csgraph
 
-from rlframe.interfaces.records import Array
+from rlframe.arrays import Array
 from rlframe.mdp.checks import Matrix
 
 

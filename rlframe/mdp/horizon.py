@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlframe.arrays import Array
 from rlframe.errors import InputError
-from rlframe.interfaces.records import Array
 from rlframe.mdp import checks
 from rlframe.mdp.bellman import backup
 from rlframe.mdp.model import FiniteMDP

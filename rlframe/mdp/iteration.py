@@ -8,9 +8,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from rlframe.arrays import Array
 from rlframe.errors import InputError
-from rlframe.interfaces.records import Array
-from rlframe.interfaces.solver import Solution, Solver
 from rlframe.mdp import checks
 from rlframe.mdp.bellman import Backup, backup
 from rlframe.mdp.bounds import Bound, backup_error, bound, precise_backup
@@ -18,6 +17,7 @@ from rlframe.mdp.episodic import EndingPolicy, NoFiniteValue
 from rlframe.mdp.linear import LinearSystem
 from rlframe.mdp.model import FiniteMDP
 from rlframe.mdp.policy_system import PolicySystems
+from rlframe.mdp.solver import Solution, Solver
 from rlframe.wiring.spec import option
 
 Step = Callable[[Backup], Array]

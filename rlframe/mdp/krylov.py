@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from rlframe.interfaces.records import Array
+from rlframe.arrays import Array
 from rlframe.kernels import in_blocks, kernel
-from rlframe.mdp.sweeps import Rows, relax
+from rlframe.mdp.passes import Rows, relax
 
 
 def bicgstab(

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
+from rlframe.arrays import Array
 from rlframe.errors import RunError
-from rlframe.interfaces.records import Array
 from rlframe.kernels import in_blocks
-from rlframe.mdp import checks, sweeps
+from rlframe.mdp import checks, passes
 from rlframe.mdp.checks import ROUNDOFF, Matrix
 from rlframe.mdp.interruption import killable
 from rlframe.mdp.krylov import bicgstab
@@ -29,12 +29,12 @@ class LinearSystem:
         self.matrix, self.gamma = sparse.csr_array(matrix, dtype=np.float64), float(gamma)
         self.b = np.require(b, np.float64, ("C", "W"))
         checks.shaped(self.matrix, "matrix", self.b.shape * 2)
-        self._rows, self._blocks = sweeps.rows_of(self.matrix), sweeps.blocks(self.matrix)
+        self._rows, self._blocks = passes.rows_of(self.matrix), passes.blocks(self.matrix)
 
     def step(self, x: Array) -> tuple[Array, float, float]:
         """b + γMx, with the least and the greatest change to x."""
         new = np.empty_like(self.b)
-        parts = in_blocks(sweeps.step, self._blocks, self._rows, self.b, self.gamma, self._vector(x), new)
+        parts = in_blocks(passes.step, self._blocks, self._rows, self.b, self.gamma, self._vector(x), new)
         return new, min(low for low, _ in parts), max(high for _, high in parts)
 
     def approach(self, x: Array, iterations: int, reduction: float) -> Array:
@@ -76,7 +76,7 @@ class LinearSystem:
 
     def _relax(self, b: Array, x: Array) -> Array:
         new = np.empty_like(b)
-        in_blocks(sweeps.relax, self._blocks, self._rows, b, self.gamma, self._vector(x), new)
+        in_blocks(passes.relax, self._blocks, self._rows, b, self.gamma, self._vector(x), new)
         return new
 
     def _residual(self, x: Array) -> float:

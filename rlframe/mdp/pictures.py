@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rlframe.interfaces.records import Array
-from rlframe.interfaces.solver import Solution
+from rlframe.arrays import Array
 from rlframe.mdp.layout import Layout
 from rlframe.mdp.model import FiniteMDP
+from rlframe.mdp.solver import Solution
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

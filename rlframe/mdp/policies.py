@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from rlframe.arrays import Array
 from rlframe.errors import InputError
-from rlframe.interfaces.records import Array
 from rlframe.mdp import checks
 from rlframe.mdp.checks import Matrix
 from rlframe.mdp.model import FiniteMDP

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import sparse
 
+from rlframe.arrays import Array
 from rlframe.errors import InputError
-from rlframe.interfaces.records import Array
 from rlframe.kernels import in_blocks, kernel
 from rlframe.mdp.linear import LinearSystem
 from rlframe.mdp.model import FiniteMDP
-from rlframe.mdp.sweeps import Rows, Tables, blocks, rows_of, tables
+from rlframe.mdp.passes import Rows, Tables, blocks, rows_of, tables
 
 
 class PolicySystems:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rlframe.interfaces.records import Array
+from rlframe.arrays import Array
 from rlframe.kernels import kernel
 from rlframe.mdp.model import FiniteMDP
 from rlframe.mdp.pomdp import POMDP

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from rlframe.arrays import Array, State
 from rlframe.errors import InputError
-from rlframe.interfaces.records import Array
-from rlframe.interfaces.state import State, restore
 from rlframe.mdp import checks
 from rlframe.mdp.layout import Layout
 from rlframe.mdp.model import FiniteMDP
 from rlframe.mdp.pomdp import POMDP
 from rlframe.mdp.sampling import Sampler
+from rlframe.saving import restore
 
 Model = FiniteMDP | POMDP
 

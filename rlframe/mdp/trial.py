@@ -10,8 +10,8 @@ import numpy as np
 from gymnasium import spaces
 from scipy import sparse
 
+from rlframe.arrays import Array
 from rlframe.errors import InputError
-from rlframe.interfaces.records import Array
 from rlframe.mdp import checks
 from rlframe.mdp.graph import steps_to
 from rlframe.mdp.model import FiniteMDP

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from rlframe.interfaces.records import Array
+from rlframe.arrays import Array
 from rlframe.mdp import checks
 from rlframe.mdp.layout import Layout
 from rlframe.mdp.simulation import Model, Simulation

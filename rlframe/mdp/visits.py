@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from rlframe.arrays import Array
 from rlframe.errors import InputError
-from rlframe.interfaces.records import Array
 from rlframe.mdp import checks
 from rlframe.mdp.evaluation import evaluate_policy
 from rlframe.mdp.graph import closed_classes, steps_to

@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 
 from rlframe.deep.agent import OnDevice
-from rlframe.deep.executor.randomness import Drawing
+from rlframe.deep.executor.randomness import GeneratorScope
 from rlframe.deep.normalization import ObservationNormalizer
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.model import Model
@@ -20,7 +20,7 @@ class DeepModel(OnDevice, Model):
 
     def __init__(self, context: Context) -> None:
         self.context, self.rng, self.ready = context, context.generator(), False
-        with Drawing(torch.Generator().manual_seed(int(self.rng.integers(2**63)))):
+        with GeneratorScope(torch.Generator().manual_seed(int(self.rng.integers(2**63)))):
             self.module = self.networks()
         self._choose_hardware(list(self.module))
         self.module.to(self.device)

@@ -10,9 +10,9 @@ from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from rlframe.errors import InputError
-from rlframe.run.layers import Adapter, layers
 from rlframe.run.masks import MaskRefusal, with_masks_in_info
 from rlframe.run.scores import with_scores
+from rlframe.run.wrappers import Adapter, layers
 
 _SINGLE_ENVS = "let the factory make one env, and set env.num_envs and env.vector"
 

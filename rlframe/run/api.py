@@ -8,20 +8,20 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from rlframe.collector import collect_if_grown, collector_paused
 from rlframe.errors import InputError, RunError
+from rlframe.garbage_collection import collect_if_grown, collector_paused
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.state import State, capture
-from rlframe.paths import user_path
+from rlframe.machine import user_path
 from rlframe.run import seeds, store
 from rlframe.run.codecs import Codecs
 from rlframe.run.config import EvalConfig, RunConfig
+from rlframe.run.early_stopping import StopAtTarget
 from rlframe.run.envs import open_envs, refuse_repeats
 from rlframe.run.evaluation import Evaluation, evaluation_envs, play
 from rlframe.run.evaluator import Evaluator
 from rlframe.run.factory import EnvFactory, MakeEnv
 from rlframe.run.folder import RunFolder
-from rlframe.run.global_generators import seeded_globals
 from rlframe.run.identity import in_use
 from rlframe.run.imports import distrusting
 from rlframe.run.loop import MaskAppeared, Training
@@ -31,8 +31,8 @@ from rlframe.run.policy import PolicyFile, RunPath
 from rlframe.run.progress import Progress
 from rlframe.run.provenance import provenance
 from rlframe.run.resuming import Resumption, refuse_changes, stored_settings
+from rlframe.run.seeds import seeded_globals
 from rlframe.run.signals import watched
-from rlframe.run.target import StopAtTarget
 from rlframe.run.video import film, rendering_env, video_path
 from rlframe.wiring import registry
 from rlframe.wiring.config import Overrides, Source, load_config

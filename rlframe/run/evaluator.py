@@ -19,7 +19,7 @@ from rlframe.run.config import RunConfig
 from rlframe.run.envs import EnvFailure
 from rlframe.run.evaluation import Evaluation, evaluation_envs, play
 from rlframe.run.factory import EnvFactory
-from rlframe.run.global_generators import seeded_globals
+from rlframe.run.seeds import seeded_globals
 
 
 class Evaluator:

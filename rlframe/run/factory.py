@@ -15,9 +15,9 @@ from rlframe.errors import InputError, missing_extra
 from rlframe.run import seeds
 from rlframe.run.adapters import adapted
 from rlframe.run.config import EnvConfig
-from rlframe.run.global_generators import seed_globals
-from rlframe.run.layers import with_time_limit
 from rlframe.run.lookup import env_spec, wrapper_class
+from rlframe.run.seeds import seed_globals
+from rlframe.run.wrappers import with_time_limit
 from rlframe.wiring.arguments import untagged
 
 Env = gymnasium.Env[Any, Any]

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from rlframe.errors import InputError
 from rlframe.interfaces.state import State
-from rlframe.paths import user_path
+from rlframe.machine import user_path
 from rlframe.run import store
 from rlframe.run.config import RunConfig
 from rlframe.run.files import write_text, writing

@@ -21,9 +21,9 @@ from rlframe.run.envs import EnvFailure, Envs, NotFinite
 from rlframe.run.evaluation import Evaluation
 from rlframe.run.evaluator import Evaluator
 from rlframe.run.folder import RunFolder
-from rlframe.run.global_generators import global_state, set_global_state
 from rlframe.run.metrics import FIRST_COLUMNS, MetricsFile, Reports
 from rlframe.run.policy import policy_record
+from rlframe.run.seeds import global_state, set_global_state
 from rlframe.run.signals import Interrupted, Signals, Stopped, unhurried
 from rlframe.saving.parts import Parts
 from rlframe.wiring.hooks import runs_user_code

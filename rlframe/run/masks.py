@@ -17,7 +17,7 @@ from gymnasium.vector import VectorActionWrapper, VectorEnv, VectorWrapper
 
 from rlframe.errors import InputError
 from rlframe.interfaces.records import Array
-from rlframe.run.layers import Spliced, layers, wrap_layer
+from rlframe.run.wrappers import Spliced, layers, wrap_layer
 from rlframe.spaces import Actions
 
 MASK = "action_mask"

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.collector import collect_if_grown, collector_paused
 from rlframe.errors import InputError
+from rlframe.garbage_collection import collect_if_grown, collector_paused
 from rlframe.interfaces.agent import Agent, AgentSpec
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.records import Array, action_of
@@ -24,13 +24,13 @@ from rlframe.run.config import EnvConfig, RunConfig
 from rlframe.run.envs import NotFinite
 from rlframe.run.factory import EnvFactory, MakeEnv
 from rlframe.run.folder import RunFolder
-from rlframe.run.global_generators import seeded_globals
 from rlframe.run.identity import factory_identity, in_use
 from rlframe.run.imports import distrusting
-from rlframe.run.layers import single_spaces
 from rlframe.run.masks import MASK
 from rlframe.run.memory import check_agent_memory
 from rlframe.run.provenance import with_same_plugins
+from rlframe.run.seeds import seeded_globals
+from rlframe.run.wrappers import single_spaces
 from rlframe.wiring.spec import validate
 
 RunPath = str | os.PathLike[str]

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorRewardWrapper, VectorWrapper
 
-from rlframe.run.layers import Adapter, Spliced, layers, wrap_layer
+from rlframe.run.wrappers import Adapter, Spliced, layers, wrap_layer
 
 SCORE = "rlframe_score"
 """The key in ``info`` of a step's reward before any reward wrapper."""

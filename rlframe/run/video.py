@@ -17,7 +17,7 @@ from rlframe.errors import InputError, RunError, missing_extra
 from rlframe.interfaces.agent import Agent
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.records import Array
-from rlframe.paths import user_path
+from rlframe.machine import user_path
 from rlframe.run.config import EvalConfig
 from rlframe.run.envs.local import LocalEnvs
 from rlframe.run.evaluation import Evaluation, evaluation_width, play

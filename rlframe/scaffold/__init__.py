@@ -5,7 +5,7 @@ from pathlib import Path
 from string import Template
 
 from rlframe.errors import InputError, unknown
-from rlframe.paths import user_path
+from rlframe.machine import user_path
 from rlframe.wiring import registry
 
 TEMPLATES = Path(__file__).with_name("templates")

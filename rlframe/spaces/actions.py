@@ -8,9 +8,8 @@ from typing import Any, get_args
 import numpy as np
 from gymnasium import spaces
 
+from rlframe.arrays import ActionKind, Array
 from rlframe.errors import InputError
-from rlframe.interfaces.agent import ActionKind
-from rlframe.interfaces.records import Array
 from rlframe.spaces.description import MAX_CHOICES, Space, choices, listed
 
 MAX_COMBINATIONS = 65_536

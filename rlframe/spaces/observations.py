@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
+from rlframe.arrays import Array
 from rlframe.errors import InputError
-from rlframe.interfaces.records import Array
 from rlframe.spaces.description import MAX_CHOICES, Space, listed
 from rlframe.spaces.parts import Part, brief, parts_of
 

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
+from rlframe.arrays import Array
 from rlframe.errors import InputError
-from rlframe.interfaces.records import Array
 from rlframe.spaces.description import Space, choices
 
 MIN_SIDE = 5

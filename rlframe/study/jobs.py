@@ -35,7 +35,7 @@ _first_attributes: WeakKeyDictionary[type, set[str]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobResult:
     result: State | None = None
     """The score, steps and seconds of a run that finished."""
     error: str = ""
@@ -58,12 +58,12 @@ class Job:
     files: Files = field(default_factory=dict)
     """That folder's first content: the run so far."""
 
-    def check(self) -> Outcome:
+    def check(self) -> JobResult:
         """Make the envs, the agent and the loggers, and train nothing."""
         with self._workplace() as scratch:
             return _attempt(lambda: api.rehearse(*self._loaded(scratch)))
 
-    def train(self) -> Outcome:
+    def train(self) -> JobResult:
         with self._workplace() as scratch:
             if scratch is None:
                 return _attempt(lambda: self._train(self.folder, None))
@@ -123,16 +123,16 @@ def _reset_script_classes() -> None:
                     delattr(one, name)
 
 
-def _attempt(work: Callable[[], State | None]) -> Outcome:
+def _attempt(work: Callable[[], State | None]) -> JobResult:
     with recorded() as read:
         try:
-            outcome = Outcome(work())
+            outcome = JobResult(work())
         except InputError as error:
-            outcome = Outcome(error=str(error), problems=error.problems)
+            outcome = JobResult(error=str(error), problems=error.problems)
         except RunError as error:
-            outcome = Outcome(error=str(error).partition("; what was learned is saved")[0], trace=error.trace)
+            outcome = JobResult(error=str(error).partition("; what was learned is saved")[0], trace=error.trace)
         except (Exception, SystemExit) as error:
-            outcome = Outcome(error=f"{type(error).__name__}: {error}", trace=traceback.format_exc())
+            outcome = JobResult(error=f"{type(error).__name__}: {error}", trace=traceback.format_exc())
     return replace(outcome, read=read)
 
 

@@ -15,7 +15,7 @@ MAX_LENGTH = 100_000
 MAX_OUTCOMES = 10_000_000
 
 
-class Steps(NamedTuple):
+class SampledSteps(NamedTuple):
     """Episodes laid end to end; every field is [T]."""
 
     episode: Array
@@ -61,19 +61,21 @@ def lengths(mdp: FiniteMDP, policy: Array, gamma: float) -> tuple[int, float]:
     raise InputError(f"episodes still matter after {MAX_LENGTH:,} steps; lower gamma, or set a horizon")
 
 
-def sample(mdp: FiniteMDP, policy: Array, episodes: int, limit: int, rng: np.random.Generator) -> Steps:
+def sample(mdp: FiniteMDP, policy: Array, episodes: int, limit: int, rng: np.random.Generator) -> SampledSteps:
     """Episodes of ``policy`` [S,A], truncated after ``limit`` steps."""
     sampler, cumulative = Sampler(mdp), policy.cumsum(axis=1)
     cumulative /= cumulative[:, -1:]
     episode, state = np.arange(episodes), sampler.start(rng.random(episodes))
-    parts: list[Steps] = []
+    parts: list[SampledSteps] = []
     while count := len(episode):
         time = np.full(count, len(parts))
         action = (cumulative[state] <= rng.random((count, 1))).sum(axis=1)
-        step = Steps(episode, time, state, action, *sampler.step(state, action, rng.random(count)), time + 1 >= limit)
+        step = SampledSteps(
+            episode, time, state, action, *sampler.step(state, action, rng.random(count)), time + 1 >= limit
+        )
         parts.append(step)
         running = ~(step.terminated | step.truncated)
         episode, state = episode[running], step.next_state[running]
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     order = np.argsort(columns[0], kind="stable")
-    return Steps(*(column[order] for column in columns))
+    return SampledSteps(*(column[order] for column in columns))

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from rlframe.errors import InputError, unknown
 from rlframe.interfaces.records import Array
-from rlframe.paths import user_path
+from rlframe.machine import user_path
 from rlframe.run.files import atomic
 from rlframe.run.folder import RunFolder
 from rlframe.run.policy import RunPath

@@ -13,7 +13,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rlframe.errors import InputError
-from rlframe.paths import user_path
+from rlframe.machine import user_path
 from rlframe.run import store
 from rlframe.run.files import write_text, writing
 from rlframe.run.folder import RunFolder

@@ -27,7 +27,7 @@ from rlframe.run.processes import Code
 from rlframe.run.signals import Signals
 from rlframe.study.grid import Axis, Point, digest, expand, read_axes, refuse_variants
 from rlframe.study.inputs import Inputs
-from rlframe.study.jobs import Job, Outcome, pack, unpack
+from rlframe.study.jobs import Job, JobResult, pack, unpack
 from rlframe.study.names import label, printable
 from rlframe.study.results import Sweep, load_sweep
 from rlframe.study.sweep_folder import (
@@ -220,7 +220,7 @@ def _training(run: _Run, launcher: Launcher) -> Task:
 
 def _outcomes(
     submit: Submit, retries: int, signals: Signals, runs: Sequence[_Run], task: Callable[[_Run], Task]
-) -> Iterator[tuple[_Run, Outcome]]:
+) -> Iterator[tuple[_Run, JobResult]]:
     """In the order in which they end."""
     ended: SimpleQueue[tuple[_Run, int, Future[Any]]] = SimpleQueue()
 
@@ -247,20 +247,20 @@ def _outcomes(
                 log.warning("%s: %s; trying again", run, error)
                 start(run, losses + 1)
                 continue
-            outcome = Outcome(error=f"{type(error).__name__}: {str(error) or 'the launcher gave up on it'}")
+            outcome = JobResult(error=f"{type(error).__name__}: {str(error) or 'the launcher gave up on it'}")
         left -= 1
         yield run, outcome
 
 
-def _record(run: _Run, outcome: Outcome, folder: SweepFolder) -> str:
+def _record(run: _Run, outcome: JobResult, folder: SweepFolder) -> str:
     """The result is written last: once it is there, the run's files are too."""
     try:
         unpack({name: content for name, content in outcome.files.items() if name not in (RESULT, ERROR)}, run.path)
         result = None if outcome.result is None else Result.model_validate(outcome.result)
     except (RunError, ValueError) as error:
-        outcome, result = Outcome(error=str(error)), None
+        outcome, result = JobResult(error=str(error)), None
     if (path := folder.run(run.variant, run.config.seed)) != run.path and result:
-        outcome, result = Outcome(error=f"{run.path.name} ended with other settings or code than the sweep's"), None
+        outcome, result = JobResult(error=f"{run.path.name} ended with other settings or code than the sweep's"), None
     if result:
         write_ending(path, RESULT, result.model_dump_json() + "\n")
         return f"{result.score:.6g}"

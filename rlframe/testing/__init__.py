@@ -5,7 +5,7 @@ def test_it_conforms(check):
     check()
 """
 
-from rlframe.testing.suite import Check, Outcome, checks, outcomes
+from rlframe.testing.suite import Check, CheckResult, checks, outcomes
 from rlframe.testing.verdict import CheckFailed
 
-__all__ = ["Check", "CheckFailed", "Outcome", "checks", "outcomes"]
+__all__ = ["Check", "CheckFailed", "CheckResult", "checks", "outcomes"]

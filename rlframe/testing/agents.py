@@ -37,10 +37,10 @@ _MASK = "act ignores `mask` on some path"
 def cases(spec: AgentSpec) -> Iterator[Case]:
     observations, actions = plain_spaces(spec)
     yield Case("runs", partial(acts, observations=observations, actions=actions))
-    if "discrete" in spec.actions:
+    if "discrete" in spec.usable_actions:
         yield Case("masks", partial(acts, observations=observations, actions=spaces.Discrete(3), masked=True), "runs")
     if not spec.needs_model:
-        for kind in spec.actions:
+        for kind in spec.usable_actions:
             yield Case(f"{kind}_actions", partial(acts, observations=observations, actions=ODD_ACTIONS[kind]), "runs")
         yield Case("observation_spaces", observes, "runs")
     if "rollout_steps" in type(spec).model_fields:

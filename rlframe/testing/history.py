@@ -94,11 +94,11 @@ class History:
         steps = [self._step(env, ends) for env in envs.tolist()]
         before, after = np.array([(step.before, step.after) for step in steps]).T
         flags = np.array([step.terminated for step in steps]), np.array([step.truncated for step in steps])
-        masks = (_mask(before), _mask(after)) if self.masked else (None, None)
+        mask, next_mask = (_mask(before), _mask(after)) if self.masked else (None, None)
         rewards = np.array([step.reward for step in steps])
         obs, next_obs = self.form.shown(_obs(before)), self.form.shown(_obs(after))
         action, extras = self.form.shown_action(before % ACTIONS), {"number": before} if with_extras else {}
-        buffer.add(Transition(obs, action, rewards, next_obs, *flags, envs, *masks, extras=extras))
+        buffer.add(Transition(obs, action, rewards, next_obs, *flags, envs, mask, next_mask, extras))
 
     def _step(self, env: int, ends: bool) -> Step:
         last, fresh = self.running[env], 2 * len(self.steps) + 1

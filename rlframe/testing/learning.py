@@ -62,7 +62,7 @@ def cases(spec: AgentSpec) -> Iterator[Case]:
     if spec.solves == "bandit":
         yield Case("finds_the_best_arm", _retried(best_arm), "runs")
         return
-    kinds = [kind for kind in ACTION_SPACES if kind in spec.actions]
+    kinds = [kind for kind in ACTION_SPACES if kind in spec.usable_actions]
     judge = predicts if spec.solves == "prediction" else partial(prefers, kind=kinds[0])
     probes = {"value": (VALUE, "update"), "discount": (DISCOUNT, "value"), "termination": (TERMINATION, "update")}
     if "gamma" not in type(spec).model_fields:

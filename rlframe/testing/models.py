@@ -42,7 +42,7 @@ class Circle(Walk):
         return [(1.0, after, self._reward(place, action), after == PLACES - 1)]
 
 
-class Trial(NamedTuple):
+class ModelOnTrial(NamedTuple):
     model: Model
     steps: Transition
     """One real step with each action from each place."""
@@ -80,7 +80,7 @@ def _first_spaces(spec: ModelSpec) -> tuple[Space, Space]:
 
 
 @contextmanager
-def _trial(spec: ModelSpec, seed: int) -> Iterator[Trial]:
+def _trial(spec: ModelSpec, seed: int) -> Iterator[ModelOnTrial]:
     observations, actions = _first_spaces(spec := _quickened(spec))
     context, env = _context(seed, observations, actions), Circle(observations, actions, False, [])
     places, choices = np.divmod(np.arange(context.num_envs), 2)
@@ -95,10 +95,10 @@ def _trial(spec: ModelSpec, seed: int) -> Iterator[Trial]:
     real = Transition(obs, action, np.array(reward), context.observations.encode(after), *ends, np.arange(len(obs)))
     model = spec.build(context)
     with model.running():
-        yield Trial(model, real)
+        yield ModelOnTrial(model, real)
 
 
-def _teach(trial: Trial, count: int) -> None:
+def _teach(trial: ModelOnTrial, count: int) -> None:
     for _ in range(count // len(trial.steps)):
         trial.model.observe(trial.steps.map(np.copy))
 
@@ -157,7 +157,7 @@ def predicts(spec: ModelSpec, seed: int) -> None:
     )
 
 
-def _wrong_prediction(trial: Trial, seed: int) -> str:
+def _wrong_prediction(trial: ModelOnTrial, seed: int) -> str:
     model, real = trial
     state = model.start(real.obs.repeat(DRAWS, 0), None)[0]
     outcome = model.step(state, real.action.repeat(DRAWS, 0), np.random.default_rng(seed))

@@ -60,9 +60,9 @@ def _first_space(spec: NetworkSpec, roles: list[dict[str, Any]] = ROLES) -> Spac
 def _seeded(seed: int) -> Any:
     import torch
 
-    from rlframe.deep.executor.randomness import Drawing
+    from rlframe.deep.executor.randomness import GeneratorScope
 
-    return Drawing(torch.Generator().manual_seed(seed))
+    return GeneratorScope(torch.Generator().manual_seed(seed))
 
 
 def _for_each_shape(

@@ -1,4 +1,4 @@
-"""Checks of the smaller parts of an agent: each is put into the slot of a built-in one, which must still pass its own."""
+"""Checks of an agent's smaller parts: each goes into the slot of a built-in agent, which must still pass its own."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -12,7 +12,7 @@ from rlframe.wiring.component import Component
 
 HOSTS = {
     "optimizer": ("dqn", "optimizer", ("runs", "resume", "fast_equals_eager", "update")),
-    "distribution": ("ppo", "distribution", ("bounded_actions", "first_ratio", "update", "update_bounded")),
+    "distribution": ("ppo", "distribution", ("runs", "resume", "fast_equals_eager", "first_ratio", "update")),
     "exploration": ("dqn", "exploration", ("runs", "masks", "determinism", "resume")),
     "noise": ("ddpg", "noise", ("runs", "determinism", "resume")),
     "feature": ("linear_sarsa", "features", ("runs", "resume")),

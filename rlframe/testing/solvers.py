@@ -8,8 +8,8 @@ import numpy as np
 
 from rlframe.errors import InputError
 from rlframe.interfaces.records import Array
-from rlframe.interfaces.solver import Solution, Solver
 from rlframe.mdp import FiniteMDP
+from rlframe.mdp.solver import Solution, Solver
 from rlframe.testing.verdict import Case, CheckFailed, differences, require, where_possible
 
 ROUNDING = 1e-9

@@ -8,13 +8,12 @@ from importlib.metadata import EntryPoint
 from time import perf_counter
 from typing import Any, Literal
 
-from rlframe.errors import InputError
+from rlframe.errors import InputError, place
 from rlframe.run.processes import reusing_workers
 from rlframe.testing import agents, buffers, estimators, launchers, loggers, models, networks, parts, solvers, specs
 from rlframe.testing.trial import quickened
 from rlframe.testing.verdict import Case, CheckFailed, NotApplicable
 from rlframe.wiring import registry
-from rlframe.wiring.blame import place
 from rlframe.wiring.component import Component, build
 
 _CASES: dict[str, Callable[[Any], Iterable[Case]]] = {
@@ -65,7 +64,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CheckResult:
     check: Check
     status: Literal["passed", "failed", "skipped"]
     message: str
@@ -102,13 +101,13 @@ def checks(
     return listed
 
 
-def outcomes(listed: Iterable[Check]) -> Generator[Outcome, None, None]:
+def outcomes(listed: Iterable[Check]) -> Generator[CheckResult, None, None]:
     """Run checks in turn. One that builds on a failed check is skipped, so that a fault is reported once."""
     with reusing_workers():
         yield from _outcomes(listed)
 
 
-def _outcomes(listed: Iterable[Check]) -> Iterator[Outcome]:
+def _outcomes(listed: Iterable[Check]) -> Iterator[CheckResult]:
     unmet: set[tuple[str, str, str]] = set()
     for check in listed:
         began = perf_counter()
@@ -122,7 +121,7 @@ def _outcomes(listed: Iterable[Check]) -> Iterator[Outcome]:
                 status, message = "failed", str(failure)
         if status != "passed":
             unmet.add((check.kind, check.plugin, check.name))
-        yield Outcome(check, status, message, perf_counter() - began)
+        yield CheckResult(check, status, message, perf_counter() - began)
 
 
 def _checks_of(entry: registry.Entry, options: dict[str, Any], seed: int) -> list[Check]:

@@ -20,7 +20,7 @@ STEPS = 256
 
 def plain_spaces(spec: AgentSpec) -> tuple[Space, Space]:
     """The simplest observation and action spaces that an agent claims."""
-    kind = next(kind for kind in ACTION_SPACES if kind in spec.actions)
+    kind = next(kind for kind in ACTION_SPACES if kind in spec.usable_actions)
     return spaces.Discrete(PLACES), spaces.Discrete(3) if kind == "discrete" else ACTION_SPACES[kind]
 
 

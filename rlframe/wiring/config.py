@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from rlframe.errors import InputError, Problem
-from rlframe.paths import user_path
+from rlframe.machine import user_path
 from rlframe.wiring.component import drop_stranded_options
 from rlframe.wiring.documents import parse_value, plain, read_document
 from rlframe.wiring.hints import no_such_config, with_lower_keys
@@ -81,7 +81,7 @@ def _apply(cls: type[Spec], config: dict[str, Any], key: str, value: Any) -> dic
     if not re.fullmatch(r"[^.\s]+(\.[^.\s]+)*", key):
         raise InputError(f"{key[:80]!r} is not a key; write one such as agent.estimator.lam")
     if isinstance(value, Spec):  # It replaces the options below it, also those that it leaves to the run.
-        config = _apply(config, key, None)
+        config = _apply(cls, config, key, None)
     for part in reversed(key.split(".")):
         value = {part: value}
     merged: dict[str, Any] = merge(config, plain(value), cls)

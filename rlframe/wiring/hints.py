@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from rlframe.errors import InputError, Problem, unknown
-from rlframe.paths import user_path
+from rlframe.machine import user_path
 from rlframe.wiring import registry
 from rlframe.wiring.component import Component
 from rlframe.wiring.merge import plugin_name

@@ -1,51 +1,45 @@
 """The pluggy hooks: one that finds components, and five that follow a run. None is called per step."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pluggy
 
 from rlframe.errors import InputError, unknown
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from rlframe.run.evaluation import Evaluation
-    from rlframe.run.loop import Training
-    from rlframe.wiring.registry import Entry
 
 hookimpl = pluggy.HookimplMarker("rlframe")
 hookspec = pluggy.HookspecMarker("rlframe")
 
 
 class Hooks:
-    @hookspec
-    def rlframe_components(self) -> Iterable[Entry] | None:
-        """Offer components, without importing them."""
+    """``training`` is an ``rlframe.Training``, and ``evaluation`` an ``rlframe.Evaluation``."""
 
     @hookspec
-    def rlframe_run_start(self, training: Training) -> None:
+    def rlframe_components(self) -> Iterable[Any] | None:
+        """Offer components as ``rlframe.Entry``, without importing them."""
+
+    @hookspec
+    def rlframe_run_start(self, training: Any) -> None:
         """A run starts, or resumes at ``training.step``."""
 
     @hookspec
-    def rlframe_metrics(self, training: Training, metrics: Mapping[str, float]) -> None:
+    def rlframe_metrics(self, training: Any, metrics: Mapping[str, float]) -> None:
         """A row was added to ``metrics.csv``."""
 
     @hookspec
-    def rlframe_evaluation(self, training: Training, evaluation: Evaluation) -> None:
+    def rlframe_evaluation(self, training: Any, evaluation: Any) -> None:
         """The policy was evaluated. ``training.finish()`` ends the run here."""
 
     @hookspec
-    def rlframe_checkpoint(self, training: Training, path: Path) -> None:
+    def rlframe_checkpoint(self, training: Any, path: Path) -> None:
         """A checkpoint is whole on disk."""
 
     @hookspec
-    def rlframe_run_end(self, training: Training) -> None:
+    def rlframe_run_end(self, training: Any) -> None:
         """The run is over, whether it finished, failed or was interrupted."""
 
 

@@ -19,9 +19,8 @@ from typing import TYPE_CHECKING, TypeVar, cast, overload
 
 import pluggy
 
-from rlframe.errors import InputError, unknown
-from rlframe.paths import user_path
-from rlframe.wiring.blame import place
+from rlframe.errors import InputError, place, unknown
+from rlframe.machine import user_path
 from rlframe.wiring.hooks import hook_manager, hookimpl, is_built_in
 
 if TYPE_CHECKING:

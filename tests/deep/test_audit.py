@@ -210,7 +210,9 @@ class Ties(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.randn(64, generator=torch.Generator().manual_seed(0)))
         self.bias, self.norm = nn.Parameter(torch.zeros(2)), nn.BatchNorm1d(2)
-        self.optimizer = rlframe.deep.Adam(self.parameters(), torch.tensor(0.1), eps=1e-12)
+        self.optimizer = rlframe.build("optimizer", {"name": "adam", "eps": 1e-12}).build(
+            self.parameters(), torch.tensor(0.1), None
+        )
 
     def update(self, x):
         both = torch.stack([(x * self.weight).sum(1), (x * self.weight).flip(1).sum(1)], 1)

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 import rlframe
 from on_policy import AGENTS, batches_of, make_agent, step
 from replaying import batch, by_hand, made, set_outputs
-from rlframe.deep import Exploration, MultiCategorical, best
+from rlframe.deep import Exploration, best
+from rlframe_plugins.distributions.densities import MultiCategorical
 
 PAIR, ALLOWED = spaces.MultiDiscrete([2, 3]), np.int8([1, 0, 1, 0, 1])
 

@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import rlframe
-from rlframe.deep import Adam, Executor, TorchOptimizer
+from rlframe.deep import Executor, TorchOptimizer
 
 
 def rebind(network, step):
@@ -97,8 +97,11 @@ def test_a_subclass_sees_the_gradient_between_the_loss_and_the_step():
 
 def test_one_that_was_made_again_and_given_another_rate_is_restored_into_the_first():
     (network, x), (twin, _) = problem(), problem()
-    Adam(network.parameters(), torch.tensor(0.01))
-    again, first = Adam(network.parameters(), torch.tensor(0.1)), Adam(twin.parameters(), torch.tensor(0.01))
+    built_in("adam")(network.parameters(), torch.tensor(0.01))
+    again, first = (
+        built_in("adam")(network.parameters(), torch.tensor(0.1)),
+        built_in("adam")(twin.parameters(), torch.tensor(0.01)),
+    )
     again.minimize(network(x).sum())
     twin.load_state_dict(network.state_dict())
     first.load_state_dict(deepcopy(again.state_dict()))
@@ -126,7 +129,7 @@ def test_it_takes_torchs_steps(ours, theirs, change):
 def test_a_parameter_that_it_left_out_cannot_be_thawed_unseen():
     layer = nn.Linear(1, 1)
     layer.bias.requires_grad_(False)
-    optimizer = Adam(layer.parameters(), torch.tensor(0.01))
+    optimizer = built_in("adam")(layer.parameters(), torch.tensor(0.01))
     layer.bias.requires_grad_(True)
     with pytest.raises(ValueError, match="frozen when its optimiser was made"):
         optimizer.minimize(layer(torch.ones(1)).sum())

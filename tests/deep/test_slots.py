@@ -93,11 +93,8 @@ def test_beta_replays_resumes_and_exports(agent):
     assert rlframe.export(run).is_file()  # It compares the file with the policy.
 
 
-@pytest.mark.parametrize(("agent", "probe"), [("ppo", "update_bounded"), ("sac", "update_bounded")])
-def test_beta_learns(agent, probe):
-    (check,) = (
-        check for check in rlframe.testing.checks("agent", agent, {"distribution": "beta"}) if check.name == probe
-    )
+def test_sac_learns_through_betas_reparameterised_samples():
+    (check,) = (c for c in rlframe.testing.checks("agent", "sac", {"distribution": "beta"}) if c.name == "update")
     assert check.judge()[0] == "passed"
 
 
@@ -139,9 +136,13 @@ def test_a_distribution_takes_any_leading_axes(name, space):
 @pytest.mark.parametrize(
     ("config", "actions", "message"),
     [
-        ({"name": "ppo", "distribution": "beta"}, spaces.Box(0, np.inf, (1,)), "beta needs bounded"),
+        (
+            {"name": "ppo", "distribution": "beta"},
+            spaces.Box(0, np.inf, (1,)),
+            "takes bounded actions here, but the env's are unbounded",
+        ),
         ({"name": "ppo", "distribution": "beta", "log_std": -1}, UNIT, "spread of a Gaussian"),
-        ({"name": "sac", "distribution": "gaussian"}, spaces.Discrete(2), "for continuous actions"),
+        ({"name": "sac", "distribution": "gaussian"}, spaces.Discrete(2), "agent.distribution: takes bounded actions"),
         ({"name": "reinforce", "critic_network": "mlp"}, UNIT, "no critic"),
         ({"name": "ppo", "critic_network": "mlp", "shared_network": True}, UNIT, "no network of its own"),
         ({"name": "dqn", "critic_network": "mlp"}, UNIT, "unknown key"),

@@ -13,7 +13,7 @@ import rlframe
 from rlframe.run.config import EnvConfig
 from rlframe.run.envs import open_envs
 from rlframe.run.factory import EnvFactory
-from rlframe.run.global_generators import global_state
+from rlframe.run.seeds import global_state
 from runs import Crash, CrashAfter, assert_same_run, rows, tensors
 from toy_envs import Walk
 

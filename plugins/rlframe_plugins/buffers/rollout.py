@@ -9,10 +9,10 @@ class OnPolicy(RolloutBufferSpec):
     """The steps since the last update, in order."""
 
     def build(self, context: Context) -> RolloutBuffer:
-        return Steps(context.num_envs)
+        return StepsSinceUpdate(context.num_envs)
 
 
-class Steps(RolloutBuffer):
+class StepsSinceUpdate(RolloutBuffer):
     def __init__(self, num_envs: int) -> None:
         self.num_envs = num_envs
         self.parts: list[Transition] = []

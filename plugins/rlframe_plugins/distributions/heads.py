@@ -1,17 +1,13 @@
 """From a network's outputs to distributions over actions."""
 
-import math
-from typing import Self
-
 import torch
-from torch import Tensor, distributions, nn
+from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from rlframe.deep import Categorical, Gaussian, Head, MultiCategorical
+from rlframe.deep import Categorical, Head
 from rlframe.spaces import Actions
 
-EDGE = 1e-6
-"""How far inside its bounds an action counts as lying, since the density at a bound is 0."""
+from .densities import Beta, Gaussian, MultiCategorical, ReparameterizedBeta
 
 
 class SoftmaxHead(Head):
@@ -32,49 +28,6 @@ class GaussianHead(Head):
 
     def forward(self, output: Tensor, mask: Tensor | None = None) -> Gaussian:
         return Gaussian(output, self.log_std)
-
-
-class Beta:
-    """Actions [...,K] are 2x − 1, for independent x ~ Beta(α, β). The mean stands in for the mode, as in the paper."""
-
-    def __init__(self, alpha: Tensor, beta: Tensor) -> None:
-        self.alpha, self.beta = alpha, beta
-
-    @property
-    def unit(self) -> distributions.Beta:
-        """The distribution of x."""
-        return distributions.Beta(self.alpha, self.beta, validate_args=False)
-
-    def sample(self) -> Tensor:
-        return 2 * self.unit.sample() - 1
-
-    def mode(self) -> Tensor:
-        return (self.alpha - self.beta) / (self.alpha + self.beta)
-
-    def log_prob(self, action: Tensor) -> Tensor:
-        log_density: Tensor = self.unit.log_prob(((action + 1) / 2).clamp(EDGE, 1 - EDGE))
-        return (log_density - math.log(2)).sum(-1)
-
-    def entropy(self) -> Tensor:
-        entropy: Tensor = self.unit.entropy()
-        return (entropy + math.log(2)).sum(-1)
-
-    def kl(self, other: Self) -> Tensor:
-        return distributions.kl_divergence(self.unit, other.unit).sum(-1)
-
-    def frozen(self) -> Self:
-        return type(self)(self.alpha.detach(), self.beta.detach())
-
-
-class ReparameterizedBeta:
-    """With the implicit gradients of Figurnov et al. (2018)."""
-
-    def __init__(self, beta: Beta) -> None:
-        self.beta, self.mode = beta, beta.mode
-
-    def sample(self) -> tuple[Tensor, Tensor]:
-        action = 2 * self.beta.unit.rsample() - 1
-        return action, self.beta.log_prob(action)
 
 
 class BetaHead(Head):

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from rlframe import DistributionSpec, InputError
 
@@ -13,12 +13,11 @@ class Gaussian(DistributionSpec):
     """A Gaussian for continuous actions. Its spread ignores the state; in SAC it does not, and tanh squashes it."""
 
     replayable = True
+    actions: ClassVar[Any] = ("bounded", "unbounded")
 
     def build(self, actions: Actions, log_std: float) -> Head:
         from .heads import GaussianHead
 
-        if not actions.continuous:
-            raise InputError(("agent.distribution", "gaussian is for continuous actions; use auto"))
         return GaussianHead(actions.size, log_std)
 
     def build_reparameterized(self, actions: Actions) -> Head:
@@ -31,6 +30,7 @@ class Auto(Gaussian):
     """A softmax over discrete actions, one for each coordinate of multi-discrete ones, and else `gaussian`."""
 
     replayable = True
+    actions = DistributionSpec.actions
 
     def build(self, actions: Actions, log_std: float) -> Head:
         from .heads import SoftmaxHead
@@ -42,12 +42,11 @@ class Beta(DistributionSpec):
     """A Beta distribution between the bounds of each coordinate, so that no action is clipped (Chou et al., 2017)."""
 
     replayable = True
+    actions = ("bounded",)
 
     def build(self, actions: Actions, log_std: float) -> Head:
         from .heads import BetaHead
 
-        if actions.kind != "bounded":
-            raise InputError(("agent.distribution", f"beta needs bounded continuous actions, not {actions.kind} ones"))
         if log_std:
             raise InputError(("agent.log_std", "is the spread of a Gaussian, which beta does not have"))
         return BetaHead(actions.size, reparameterized=False)

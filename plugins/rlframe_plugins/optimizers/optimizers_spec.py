@@ -24,9 +24,9 @@ class Adam(OptimizerSpec):
     eps: float | None = option(None, "Added to the root mean square; null is the agent's, or 1e-8.", gt=0)
 
     def build(self, parameters: Sequence[Tensor], lr: Tensor, max_norm: float | None) -> Optimizer:
-        from rlframe import deep
+        from .optimizers import AdamOptimizer
 
-        return deep.Adam(parameters, lr, max_norm, **self.model_dump(exclude_none=True))
+        return AdamOptimizer(self, parameters, lr, max_norm)
 
 
 class AdamW(Adam):

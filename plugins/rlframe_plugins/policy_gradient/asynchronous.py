@@ -16,10 +16,7 @@ import torch
 
 from rlframe import Array, Context, kernel
 from rlframe.deep import OnPolicyAgent
-from rlframe.run.envs.batch import ENV_ERRORS, EnvFailure
-from rlframe.run.envs.local import LocalEnvs
-from rlframe.run.memory import make_numbered
-from rlframe.run.processes import Channel, Code, Worker, dismiss, hire
+from rlframe.workers import ENV_ERRORS, Channel, Code, EnvFailure, LocalEnvs, Worker, dismiss, hire, make_numbered
 
 LEAD = 2000
 """The steps by which a copy may be ahead of the run, so that it rests while the run evaluates or saves."""

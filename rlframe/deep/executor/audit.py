@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from rlframe.deep.executor.numpy_kernels import Calls
-from rlframe.deep.executor.randomness import Drawing
+from rlframe.deep.executor.randomness import GeneratorScope
 from rlframe.deep.executor.recording import Operation, moved, storage, whole
 from rlframe.deep.executor.tape import Tape
 from rlframe.deep.executor.trees import tensors
@@ -106,7 +106,7 @@ def _step(operation: Operation, calls: Calls, used: list[bool], generator: torch
         """Each output, and what it was before."""
         copy = _copied(given, shake)
         befores = [tensor.clone() for tensor in copy.changes()]
-        with Drawing(torch.Generator().set_state(stream)) if operation.random else nullcontext():
+        with GeneratorScope(torch.Generator().set_state(stream)) if operation.random else nullcontext():
             copy.result = copy.function(*copy.args, **copy.kwargs)
         return list(zip(outputs(copy), chain(befores, repeat(0.0)), strict=False))
 

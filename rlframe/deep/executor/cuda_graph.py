@@ -6,14 +6,14 @@ from typing import Any
 
 import torch
 
-from rlframe.deep.executor.randomness import Drawing
+from rlframe.deep.executor.randomness import GeneratorScope
 
 
 class CudaGraph:
     """Capturing runs nothing. The recording before it has already warmed up the libraries."""
 
     def __init__(self, function: Callable[[], Any], generator: torch.Generator) -> None:
-        self.graph, self.drawing = torch.cuda.CUDAGraph(), Drawing(generator)
+        self.graph, self.drawing = torch.cuda.CUDAGraph(), GeneratorScope(generator)
         state = generator.get_state()
         gc.collect()  # An old graph that is freed during a capture spoils it.
         stream = torch.cuda.Stream(generator.device)  # torch's default lies on the device that captured first.

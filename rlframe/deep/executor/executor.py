@@ -13,7 +13,7 @@ from torch import Tensor
 
 from rlframe.deep import torch_internals
 from rlframe.deep.executor.products import mkl_is_slow
-from rlframe.deep.executor.randomness import Drawing
+from rlframe.deep.executor.randomness import GeneratorScope
 from rlframe.deep.executor.recording import Operation
 from rlframe.deep.executor.replay import Replay, Trial, as_tensor, reader
 from rlframe.deep.executor.snapshot import Reads, Snapshot
@@ -182,7 +182,7 @@ class _Compiled:
                 choices = executor.choices.setdefault(self.name, {})
                 if choices.get(str(signature), "replay" if len(choices) < MAX_RECORDINGS else None) == "replay":
                     return self._audit(signature, replay, call, inputs)
-            with Drawing(executor.generator):
+            with GeneratorScope(executor.generator):
                 return reader(call())()
 
     def _detached(self, inputs: list[Tensor | None], flags: dict[str, Any]) -> Any:

@@ -10,7 +10,7 @@ from torch import Tag, Tensor
 
 from rlframe.deep.executor import choice_kernels, layer_kernels  # noqa: F401  They add their rules.
 from rlframe.deep.executor.numpy_kernels import ANY_SIZE, ANY_TYPE, RULES, Calls
-from rlframe.deep.executor.randomness import Drawing
+from rlframe.deep.executor.randomness import GeneratorScope
 from rlframe.deep.executor.recording import Operation
 from rlframe.deep.executor.trees import map_tensors, tensors
 from rlframe.deep.torch_internals import direct, schema
@@ -102,7 +102,7 @@ def _random(operation: Operation, generator: torch.Generator) -> Calls:
     call = _in_torch(operation)
 
     def draw() -> None:
-        with Drawing(generator):
+        with GeneratorScope(generator):
             call()
 
     return [draw]

@@ -10,7 +10,7 @@ def global_generator(device: torch.device) -> torch.Generator:
     return torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
 
 
-class Drawing:
+class GeneratorScope:
     """Inside the block torch's global generator continues ``generator``; outside it is untouched."""
 
     lock = RLock()
@@ -20,7 +20,7 @@ class Drawing:
         self.own, self.shared = generator, global_generator(generator.device)
 
     def __enter__(self) -> None:
-        self.held = Drawing.lock
+        self.held = GeneratorScope.lock
         self.held.acquire()
         self.saved = self.shared.get_state()
         self.shared.set_state(self.own.get_state())
@@ -32,4 +32,4 @@ class Drawing:
 
 
 if hasattr(os, "register_at_fork"):  # The thread that holds the lock does not live on in a child.
-    os.register_at_fork(after_in_child=lambda: setattr(Drawing, "lock", RLock()))
+    os.register_at_fork(after_in_child=lambda: setattr(GeneratorScope, "lock", RLock()))

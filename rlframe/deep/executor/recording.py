@@ -156,6 +156,8 @@ class Recording(DispatchMode):
     def _begin(self, given: Operation) -> Operation | None:
         """The operation to record, if there is one."""
         inputs = given.inputs()
+        if given.function.namespace == "profiler":  # It only names a span, as torch's optimisers do around a step.
+            return None
         if given.name == "_local_scalar_dense" and self.inside == "one_hot":
             return None  # It only checks the indices, which its scatter does again.
         if given.name == "_local_scalar_dense" and inputs[0] is self._validity and inputs[0].is_cpu:

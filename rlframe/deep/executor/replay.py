@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rlframe.deep.executor.audit import Audit
 from rlframe.deep.executor.cuda_graph import CudaGraph
-from rlframe.deep.executor.randomness import Drawing, global_generator
+from rlframe.deep.executor.randomness import GeneratorScope, global_generator
 from rlframe.deep.executor.recording import Recording, is_plain, storage, whole
 from rlframe.deep.executor.snapshot import Reads, Snapshot
 from rlframe.deep.executor.tape import Tape
@@ -28,7 +28,7 @@ class Trial:
     def __init__(self, call: Call, generator: torch.Generator, snapshot: Snapshot, reads: Reads | None = None) -> None:
         self.call, self.generator, self.snapshot = call, generator, snapshot
         self.recording, stream = Recording(global_generator(generator.device)), generator.get_state()
-        with Drawing(generator), reads.noting() if reads else nullcontext():
+        with GeneratorScope(generator), reads.noting() if reads else nullcontext():
             self.result = self.recording.call(call)
         self.changed = snapshot.changed()
         """The Python state that it changed, which a replay would not."""
@@ -103,7 +103,7 @@ class Replay:
             others.pop(storage(memory), None)
         sums = [(path, memory := whole(x), _checksum(memory)) for path, x in others.values()]
         changes, stream = [(memory, memory.clone()) for memory in self._changes], self.generator.get_state()
-        with Drawing(self.generator):
+        with GeneratorScope(self.generator):
             result = self.call()
         audit, changed = Audit(result, changes, self.generator, stream), snapshot.changed()
         for path, memory, before in sums:

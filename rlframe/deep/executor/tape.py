@@ -1,13 +1,14 @@
 """From a recording to a flat list of kernel calls on preallocated memory."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from rlframe.deep.executor.lowering import lower
-from rlframe.deep.executor.memory import Memory
-from rlframe.deep.executor.recording import Operation, storage
+from rlframe.deep.executor.lowering import MAY_OVERWRITE_INPUT, lower
+from rlframe.deep.executor.recording import Operation, layout, lifetimes, moved, storage
 from rlframe.deep.executor.rewrites import simplified
 from rlframe.deep.executor.trees import map_tensors, tensors
 
@@ -30,3 +31,43 @@ class Tape:
     def __call__(self) -> None:
         for call in self.calls:
             call()
+
+
+class Memory:
+    """Gives each temporary the block that was freed last, which is the likeliest to be in cache."""
+
+    def __init__(self, operations: list[Operation], result: Any) -> None:
+        self.temporary, self.last_use = lifetimes(operations, result)
+        self.blocks: dict[int, torch.UntypedStorage] = {}
+        self.free: dict[int, list[torch.UntypedStorage]] = defaultdict(list)
+
+    def view(self, tensor: Tensor) -> Tensor:
+        block = self.blocks.get(storage(tensor))
+        return tensor.detach() if block is None else moved(tensor, block)  # A parameter or an input stays in place.
+
+    def place(self, index: int, operation: Operation) -> Operation:
+        inputs, created = operation.inputs(), operation.creates()
+        ending = [key for key in dict.fromkeys(map(storage, inputs + created)) if self.last_use[key] == index]
+        for tensor in inputs + created:  # A temporary of several parts may first be met as the target of a copy.
+            if storage(tensor) in self.blocks or storage(tensor) not in self.temporary:
+                continue
+            size = tensor.untyped_storage().nbytes()
+            overwritable = [
+                key
+                for key in ending
+                if operation.name in MAY_OVERWRITE_INPUT
+                and tensor.numel() > 1  # NumPy takes a slow path where a single number overlaps itself.
+                and key in self.blocks
+                and self.blocks[key].nbytes() == size
+                and all(layout(other) == layout(tensor) for other in inputs if storage(other) == key)
+            ]
+            if overwritable:
+                ending.remove(overwritable[0])
+                block = self.blocks[overwritable[0]]
+            else:
+                block = self.free[size].pop() if self.free[size] else torch.UntypedStorage(size)
+            self.blocks[storage(tensor)] = block
+        for key in ending:
+            if key in self.blocks:
+                self.free[self.blocks[key].nbytes()].append(self.blocks[key])
+        return operation.map(self.view)

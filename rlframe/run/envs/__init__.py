@@ -14,8 +14,8 @@ from rlframe.run.envs.local import LocalEnvs
 from rlframe.run.envs.native import NativeEnvs
 from rlframe.run.envs.workers import WorkerEnvs
 from rlframe.run.factory import EnvFactory
-from rlframe.run.layers import describe_env, single_spaces
 from rlframe.run.memory import make_envs
+from rlframe.run.wrappers import describe_env, single_spaces
 from rlframe.spaces import Actions, Observations
 
 __all__ = ["EnvFailure", "Envs", "NotFinite", "open_envs", "refuse_repeats"]

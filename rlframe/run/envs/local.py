@@ -19,16 +19,21 @@ from rlframe.run.envs.batch import (
     from_info,
     refuse_repeats,
 )
-from rlframe.run.envs.engines import engine_of
-from rlframe.run.envs.hidden_state import plain_attributes, warn_of_hidden_state
-from rlframe.run.envs.own_state import generator_state, has_own_state, load_own_state, save_own_state
+from rlframe.run.envs.restoring import (
+    engine_of,
+    generator_state,
+    has_own_state,
+    load_own_state,
+    plain_attributes,
+    save_own_state,
+    warn_of_hidden_state,
+)
 from rlframe.run.envs.streams import Streams
 from rlframe.run.factory import Env
-from rlframe.run.global_generators import global_state, set_global_state
-from rlframe.run.layers import time_limit
 from rlframe.run.masks import MASK, read_masks, refuse_empty
 from rlframe.run.scores import SCORE, has_scores
-from rlframe.run.seeds import branch, reset_seed
+from rlframe.run.seeds import branch, global_state, reset_seed, set_global_state
+from rlframe.run.wrappers import time_limit
 from rlframe.spaces import Actions, Observations
 
 

@@ -10,13 +10,12 @@ from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
 from rlframe.run.adapters import autoreset_mode
 from rlframe.run.envs.batch import ENV_ERRORS, REPLAY_LIMIT, EnvFailure, Envs, Episodes, column, from_info
-from rlframe.run.envs.own_state import generator_state, has_own_state, load_own_state, save_own_state
+from rlframe.run.envs.restoring import generator_state, has_own_state, load_own_state, save_own_state
 from rlframe.run.envs.streams import lend_global_generator
-from rlframe.run.global_generators import seed_globals
-from rlframe.run.layers import time_limit
 from rlframe.run.masks import MASK, read_vector_masks, refuse_empty
 from rlframe.run.scores import SCORE, has_scores
-from rlframe.run.seeds import branch, reset_seed
+from rlframe.run.seeds import branch, reset_seed, seed_globals
+from rlframe.run.wrappers import time_limit
 from rlframe.spaces import Actions, Observations
 
 _PROGRESS = ("obs", "mask", "returns", "lengths", "resetting")

@@ -13,8 +13,8 @@ import numpy as np
 from gymnasium import spaces
 
 from rlframe.run.factory import Env
-from rlframe.run.global_generators import position, seed_globals
-from rlframe.run.layers import layers
+from rlframe.run.seeds import position, seed_globals
+from rlframe.run.wrappers import layers
 
 WATCHED_CALLS = 50
 

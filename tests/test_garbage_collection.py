@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import rlframe
-from rlframe import collector
-from rlframe.collector import collector_paused
+from rlframe import garbage_collection
+from rlframe.garbage_collection import collector_paused
 
 
 @pytest.mark.parametrize("enabled", [True, False])
@@ -34,7 +34,7 @@ def test_a_finished_agent_with_much_memory_is_freed_before_the_next_run():
     class Burden:
         @rlframe.hookimpl
         def rlframe_run_end(self, training):
-            training.agent.burden = training.agent, np.ones(2 * collector.GROWTH, np.uint8)
+            training.agent.burden = training.agent, np.ones(2 * garbage_collection.GROWTH, np.uint8)
             agents.append(weakref.ref(training.agent))
             gc.collect()  # As after a long run, only a full collection would now look at it.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlframe.errors import InputError, RunError, missing_extra
 from rlframe.interfaces.records import action_of
-from rlframe.paths import user_path
+from rlframe.machine import user_path
 from rlframe.run.files import atomic
 from rlframe.run.policy import PolicyFile, RunPath
 from rlframe.tabular import LearnerSpec
@@ -36,7 +36,7 @@ def _export(file: PolicyFile, out: RunPath | None) -> Path:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Its official builds report to Microsoft otherwise.
     import onnxruntime
 
-    from rlframe.deep.standalone import example_inputs, to_onnx
+    from rlframe.onnx.module import example_inputs, to_onnx
 
     agent, context = file.build(num_envs=CHECKED_OBSERVATIONS, env=None, device="cpu", seed=0)
     inputs, obs, mask = example_inputs(agent, context, CHECKED_OBSERVATIONS)

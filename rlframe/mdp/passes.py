@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlframe.interfaces.records import Array
+from rlframe.arrays import Array
 from rlframe.kernels import in_blocks, kernel
 from rlframe.mdp.checks import Matrix
 from rlframe.mdp.model import FiniteMDP

@@ -6,12 +6,12 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rlframe.interfaces.records import Array
+from rlframe.arrays import Array
 from rlframe.wiring.component import Component
 from rlframe.wiring.spec import option
 
 if TYPE_CHECKING:
-    from rlframe.mdp import FiniteMDP
+    from rlframe.mdp.model import FiniteMDP
 
 
 @dataclass(frozen=True)
