@@ -56,7 +56,7 @@ def shell_command(words: Iterable[str]) -> str:
     return subprocess.list2cmdline(list(words)) if os.name == "nt" else shlex.join(words)
 
 
-_CORE = Path(__file__).parents[1]
+_CORE = Path(__file__).parent
 _STANDARD_LIBRARY = Path(traceback.__file__).parent
 
 

@@ -70,7 +70,8 @@ class Signals:
 
     def _note(self, number: int, frame: FrameType | None) -> None:
         if self.received and number == signal.SIGINT:
-            modules = (caller.f_globals.get("__name__", "") for caller, _ in traceback.walk_stack(frame))
+            callers = (caller for caller, _ in traceback.walk_stack(frame) if caller.f_code.co_name != "step_with")
+            modules = (caller.f_globals.get("__name__", "") for caller in callers)  # That one also calls the agent.
             raise Stopped(self.received, not _unhurried and any(m.startswith("rlframe.run.envs") for m in modules))
         self.received = self.received or number
 

@@ -94,15 +94,15 @@ def test_a_run_in_which_no_episode_ended_fails_and_can_be_extended():
 
 
 class Cooling(StochasticPolicy):
-    def head(self, output, mask=None):
-        return super().head(output / self.temperature[0](), mask)
+    def distribution(self, obs, mask=None):
+        return self.head(self.network(obs) / self.temperature[0](), mask)
 
 
 class CoolingAgent(OnPolicyAgent):
     """Its policy reads one schedule, and torch's own optimiser another."""
 
     def setup(self):
-        self.policy = Cooling(self.policy.network, self.context.actions)
+        self.policy = Cooling(self.policy.network, self.policy.head)
         temperature = self.scheduled(rlframe.Schedule(start=2, end=1))
         self.policy.temperature = [lambda: temperature]  # Out of the sight of what saves state.
         self.optimizer = torch.optim.AdamW(self.policy.parameters(), self.scheduled(self.spec.lr))

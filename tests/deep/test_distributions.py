@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch import distributions as reference
 
-from rlframe.deep import Categorical, Gaussian, MultiCategorical, SquashedGaussian, error, ratio_metrics
+from rlframe.deep import Categorical, SquashedGaussian, error, ratio_metrics
+from rlframe_plugins.distributions.densities import Gaussian, MultiCategorical
 
 
 def normal(seed, *shape):

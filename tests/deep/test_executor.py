@@ -18,7 +18,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from torch.utils.checkpoint import checkpoint
 
 import rlframe
-from rlframe.deep import Adam, Executor, follow, target_of
+from rlframe.deep import Executor, follow, target_of
 from rlframe.deep.executor import examining
 from runs import SMALL_PPO, SMALL_SAC
 
@@ -34,7 +34,9 @@ class Learner:
             torch.manual_seed(0)
             self.network = nn.Sequential(nn.Linear(4, 8), *layers(), nn.Linear(8, 2)).to(DEVICE)
         self.target, self.lr = target_of(self.network), torch.tensor(1e-2, device=DEVICE)
-        self.optimizer = Adam(self.network.parameters(), self.lr, eps=1e-3, max_norm=0.5)
+        self.optimizer = rlframe.build("optimizer", {"name": "adam", "eps": 1e-3}).build(
+            [*self.network.parameters()], self.lr, 0.5
+        )
         self.executor = Executor(self, DEVICE, seed=0, eager=eager, replayable=replayable)
         self.step = self.executor.compile("update", self.update)
 

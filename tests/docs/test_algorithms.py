@@ -9,7 +9,9 @@ from rlframe.wiring import registry
 from rlframe.wiring.config import split_override
 
 PAGE = "algorithms.md"
-every_kind = pytest.mark.parametrize("kind", ["agent", "estimator", "buffer", "solver", "model"])
+every_kind = pytest.mark.parametrize(
+    "kind", ["agent", "estimator", "buffer", "solver", "model", "optimizer", "distribution"]
+)
 
 
 @every_kind

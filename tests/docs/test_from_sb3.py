@@ -22,9 +22,10 @@ GROUPS = {"ALL": PEERS, "ON-POLICY": ON_POLICY, "OFF-POLICY": OFF_POLICY}
 every_algorithm = pytest.mark.parametrize("name", PEERS)
 
 IN_OUR_WORDS = {
-    ("A2C", "use_rms_prop", True): ["rmsprop"],
-    ("DDPG", "action_noise", None): ["gaussian", 0, 0.15],
-    ("TD3", "action_noise", None): ["gaussian", 0, 0.15],
+    ("A2C", "use_rms_prop", True): [{"name": "rmsprop", "decay": 0.99, "eps": None}],
+    ("A2C", "rms_prop_eps", 1e-5): [None],  # The agent's own, which is 1e-5.
+    ("DDPG", "action_noise", None): [{"name": "gaussian"}, 0, 0.15],
+    ("TD3", "action_noise", None): [{"name": "gaussian"}, 0, 0.15],
     ("SAC", "ent_coef", "auto"): [1, True],
     ("SAC", "target_entropy", "auto"): [None],
     ("SAC", "target_update_interval", 1): [None],

@@ -15,7 +15,7 @@ from runs import SMALL_PPO, Crash, CrashAfter, assert_same_run
 
 class Remembering(StochasticPolicy):
     def __init__(self, policy, context):
-        super().__init__(policy.network, context.actions)
+        super().__init__(policy.network, policy.head)
         self.calls = 0
         self.register_buffer("trace", torch.zeros(context.num_envs, 4), persistent=False)
 

@@ -51,7 +51,8 @@ def test_each_is_short_uses_public_names_and_stands_in_the_manual(name, most):
     assert sum(bool(line.strip()) for line in source.splitlines()) <= most
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     assert modules <= {"abc", "rlframe", "rlframe.deep", "rlframe_plugins.policy_gradient"}
-    assert not [node.attr for node in nodes if isinstance(node, ast.Attribute) and node.attr.startswith("_")]
+    private = {node.attr for node in nodes if isinstance(node, ast.Attribute) and node.attr.startswith("_")}
+    assert private <= {"_replace"}  # A named tuple's public method.
     assert not {"update", "observe", "learn"} & {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
     assert files("extending.md")[f"{name}.py"].partition("\n")[2].strip() == source.strip()
 

@@ -100,7 +100,7 @@ class Beta:
 
 
 class ReparameterizedBeta:
-    """With the implicit gradients of Figurnov et al. (2018)."""
+    """With the gradients of torch's ``rsample``."""
 
     def __init__(self, beta: Beta) -> None:
         self.beta, self.mode = beta, beta.mode

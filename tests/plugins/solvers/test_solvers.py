@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from models import exact_optimum, quantecon_model, random_arrays, slippery_grid_arrays, small_mdps, textbook, toy_text
 from rlframe import FiniteMDP, InputError, solve
-from rlframe.mdp import evaluate_policy, follow, reachable, state_occupancy, sweeps
+from rlframe.mdp import evaluate_policy, follow, passes, reachable, state_occupancy
 from rlframe_plugins.solvers import modified_policy_iteration
 from rlframe_plugins.solvers.prioritized_sweeping import influences
 
@@ -194,7 +194,7 @@ def test_modified_policy_iteration_without_sweeps_is_value_iteration():
 @pytest.mark.parametrize("solver", ["modified_policy_iteration", "policy_iteration", "gauss_seidel"])
 @pytest.mark.parametrize("arrays", [lambda: random_arrays(1000, 3, 5), lambda: slippery_grid_arrays(40, 5)])
 def test_models_split_among_threads_agree_with_quantecon(solver, arrays, monkeypatch):
-    monkeypatch.setattr(sweeps, "BLOCK_ENTRIES", 500)
+    monkeypatch.setattr(passes, "BLOCK_ENTRIES", 500)
     mdp = FiniteMDP(*arrays())
     solution = solve(mdp, solver, 0.99)
     v = quantecon_model(mdp, 0.99).solve("modified_policy_iteration", epsilon=1e-9, max_iter=10_000).v
