@@ -93,7 +93,7 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         self.normalizer.update(transition.obs)
         metrics: dict[str, float] = {}
         # Step by step, so that updates and target moves come in the same order for any number of envs.
-        for _ in range(len(transition)):
+        for _ in range(len(transition.reward)):
             self.steps += 1
             self.advance_schedules(self.steps)
             if self._target_every and self.steps % self._target_every == 0:

@@ -66,7 +66,7 @@ class OnPolicyAgent(DeepAgent[SpecT]):
     def observe(self, transition: Transition) -> Metrics | None:
         spec = self.spec
         self.buffer.add(transition)
-        self.steps += len(transition)
+        self.steps += len(transition.reward)
         if spec.discount_gradient and not spec.whole_episodes:  # Whole episodes all start at 0.
             self.clock.tick(transition)
         if len(self.buffer) < spec.rollout_steps * self.context.num_envs:
@@ -185,10 +185,11 @@ class OnPolicyAgent(DeepAgent[SpecT]):
     # The rest of the agent's interface, and how it is put together.
 
     def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array | Choice:
-        if not (explore and self._assesses_while_acting):
-            return super().act(obs, explore=explore, mask=mask)
-        extras = self._sample_and_assess(obs, mask)
-        return Choice(extras.pop("action"), extras)
+        if explore and self._assesses_while_acting:
+            extras = self._sample_and_assess(obs, mask)
+            return Choice(extras.pop("action"), extras)
+        action: Array = self._act(obs, mask, explore=explore)
+        return action
 
     def truncate(self, envs: Array) -> None:
         self.buffer.truncate(envs)

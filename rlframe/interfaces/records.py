@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,7 +89,7 @@ class Transition:
             free = [np.ones((len(part), width), bool) for part in parts]
             parts = [replace(p, mask=f, next_mask=f) if p.mask is None else p for p, f in zip(parts, free, strict=True)]
         first = parts[0]
-        fields = {name: [getattr(part, name) for part in parts] for name in FIELDS if getattr(first, name) is not None}
+        fields = {name: list(map(attrgetter(name), parts)) for name in FIELDS if getattr(first, name) is not None}
         for name in first.extras:
             if all(name in part.extras for part in parts):
                 fields[name] = [part.extras[name] for part in parts]

@@ -28,7 +28,9 @@ class Examples:
         start, count = self.added % self.capacity, 0
         for name, rows in columns.items():
             column, count = self.columns[name] if name in self.columns else self._new_column(name, rows), len(rows)
-            if start + count <= self.capacity:
+            if count == 1:  # A slice would take twice as long.
+                column[start] = rows[0]
+            elif start + count <= self.capacity:
                 column[start : start + count] = rows
             else:
                 column[np.arange(start, start + count)[-self.capacity :] % self.capacity] = rows[-self.capacity :]

@@ -136,8 +136,6 @@ def read_vector_masks(info: dict[str, Any], actions: Actions, num_envs: int) -> 
 
 def refuse_empty(mask: Array, actions: Actions, ended: Any = False) -> None:
     """A mask may allow nothing only where the episode has ``ended``. There it is changed to allow everything."""
-    if len(mask) == 1 and actions.kind == "discrete" and np.count_nonzero(mask):  # The quickest test there is.
-        return
     if (empty := ~actions.allows_any(mask)).any():
         if (empty & ~np.asarray(ended)).any():
             raise ValueError(f"{MASK} allows no action, but the episode goes on; end it, or allow an action that waits")

@@ -99,7 +99,8 @@ class Actions:
         if self._first is not None:
             return action + self._first if self._first else action
         if self.continuous:
-            ready = np.minimum(np.maximum(self.centre + self.radius * action, self.low), self.high)
+            centre, radius, low, high = self._as_rows
+            ready = np.minimum(np.maximum(centre + radius * action.astype(np.float64), low), high)
             ready = np.rint(ready) if self._rounds else ready
         elif self.kind == "discrete":
             ready = np.stack(np.unravel_index(action, self.coordinates), axis=1) + self.start
@@ -107,6 +108,11 @@ class Actions:
             ready = action + self.start
         decoded: Array = ready.astype(self.space.dtype).reshape(len(action), *(self.space.shape or ()))
         return decoded
+
+    @cached_property
+    def _as_rows(self) -> list[Array]:
+        """With the shape [1,K] of one env's action, for which NumPy then sets up no broadcast."""
+        return [np.atleast_2d(each) for each in (self.centre, self.radius, self.low, self.high)]
 
     def encode_mask(self, batch: Any) -> Array:
         """A new bool array [N,n] from the masks of N envs. Raises ValueError for what is no mask of this space.

@@ -81,13 +81,14 @@ class TableAgent(Agent, Generic[S]):
     def learn(self, steps: Steps) -> Metrics | None: ...
 
     def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
-        state = self.learners.rows(obs)
+        state = self.learners.rows(obs) if self.learners.count > 1 else obs
         allowed = self.allowed.take(state, 0) if mask is None else mask
         return self.explore(state, allowed) if explore else greedy(self.q.take(state, 0), allowed)
 
     def observe(self, transition: Transition) -> Metrics | None:
-        t, rows = transition, self.learners.rows
-        state, next_state = rows(t.obs, t.env), rows(t.next_obs, t.env)
+        t, state, next_state = transition, transition.obs, transition.next_obs
+        if self.learners.count > 1:
+            state, next_state = self.learners.rows(state, t.env), self.learners.rows(next_state, t.env)
         if t.mask is None or t.next_mask is None:
             masks = self.allowed.take(state, 0), self.allowed.take(next_state, 0)
         else:
@@ -106,11 +107,11 @@ class ControlAgent(TableAgent[C]):
 
     @property
     def lr(self) -> float:
-        return self.learners.now(self.spec.lr)
+        return self.spec.lr.at(self.learners.steps, self.context.steps)
 
     @property
     def epsilon(self) -> float:
-        return self.learners.now(self.spec.epsilon)
+        return self.spec.epsilon.at(self.learners.steps, self.context.steps)
 
     def explore(self, state: Array, allowed: Array) -> Array:
         return epsilon_greedy(self.q.take(state, 0), allowed, self.epsilon, self.rng)

@@ -23,7 +23,7 @@ class StepsSinceUpdate(RolloutBuffer):
 
     def add(self, transition: Transition) -> None:
         self.parts.append(transition)
-        self.size += len(transition)
+        self.size += len(transition.reward)
 
     def extend(self, steps: Transition) -> None:
         self.add(steps)

@@ -8,8 +8,8 @@ from rlframe.deep.executor.numpy_kernels import Calls, rule
 from rlframe.interfaces.records import Array
 from rlframe.kernels import kernel
 
-_FEW = 2048
-"""Beyond this many scores, torch's vectorised exponential repays its call."""
+_FEW, _NARROW = 2048, 8
+"""Beyond so many scores torch's softmax repays its call, unless the rows are too narrow for it to vectorise."""
 
 
 def _along(dim: int, *arrays: Array) -> list[Array] | None:
@@ -20,16 +20,18 @@ def _along(dim: int, *arrays: Array) -> list[Array] | None:
     return rows if len({len(x) for x in rows}) == 1 else None
 
 
-@rule("_log_softmax")
+@rule("_log_softmax", any_size=True)
 def _log_softmax_rule(out: Array, x: Array, dim: int, half_to_float: bool) -> Calls | None:
     rows = _along(dim, out, x)
-    return [partial(_log_softmax, *rows)] if rows and out.size <= _FEW else None
+    return [partial(_log_softmax, *rows)] if rows and (out.size <= _FEW or rows[0].shape[1] <= _NARROW) else None
 
 
-@rule("_log_softmax_backward_data")
+@rule("_log_softmax_backward_data", any_size=True)
 def _log_softmax_backward_rule(out: Array, gradient: Array, y: Array, dim: int, dtype: object) -> Calls | None:
     rows = _along(dim, out, gradient, y)
-    return [partial(_through_log_softmax, *rows)] if rows and out.size <= _FEW else None
+    return (
+        [partial(_through_log_softmax, *rows)] if rows and (out.size <= _FEW or rows[0].shape[1] <= _NARROW) else None
+    )
 
 
 @rule("gather", any_type=True)

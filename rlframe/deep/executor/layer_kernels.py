@@ -82,6 +82,12 @@ def _tanh_backward(out: Array, gradient: Array, y: Array) -> Calls | None:
     return _backward(loops.through_tanh, out, gradient, y)
 
 
+@rule("std")
+def _std(out: Array, x: Array, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Calls | None:
+    plain = x.ndim == 1 and len(x) > 1 and correction in (None, 1)
+    return [partial(loops.std, out.reshape(1), x)] if plain else None
+
+
 @rule("lerp", any_size=True)
 def _interpolate(out: Array, start: Array, end: Array, weight: Any) -> Calls | None:
     in_place = dense(out, start, end) and np.shares_memory(out, start) and start.shape == end.shape

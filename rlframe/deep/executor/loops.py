@@ -46,6 +46,16 @@ def interpolate(x: Array, end: Array, weight: np.float32) -> None:
 
 
 @kernel
+def std(out: Array, x: Array) -> None:
+    mean = squares = 0.0
+    for value in x:
+        mean += value / len(x)
+    for value in x:
+        squares += (value - mean) ** 2
+    out[0] = np.sqrt(squares / (len(x) - 1))
+
+
+@kernel
 def adam(
     x: Array,
     gradient: Array,

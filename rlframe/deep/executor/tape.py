@@ -1,6 +1,8 @@
 """From a recording to a flat list of kernel calls on preallocated memory."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
+from contextvars import copy_context
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -21,16 +23,17 @@ class Tape:
         memory = Memory(operations, result)
         placed = [memory.place(index, operation) for index, operation in enumerate(operations)]
         self.steps = [(operation, lower(operation, generator)) for operation in placed]
-        self.calls = [call for _, calls in self.steps for call in calls]
+        self.calls = [each for _, calls in self.steps for each in calls]
         self.result = map_tensors(memory.view, result)
         read = {storage(tensor) for tensor in tensors(result)}.union(*(operation.reads() for operation in operations))
         self.used = [[storage(tensor) in read for tensor in tensors(operation.result)] for operation in operations]
         """For each step, which of its results matter. torch leaves some of the others uninitialised."""
+        with np.errstate(all="ignore"):  # As in torch. The loop checks what comes out.
+            self._quietly = copy_context().run  # To enter that state anew would take as long as a small layer.
+        self._drain = deque[Any](maxlen=0).extend  # Runs through an iterator in C.
 
-    @np.errstate(all="ignore")  # As in torch. The loop checks what comes out.
     def __call__(self) -> None:
-        for call in self.calls:
-            call()
+        self._quietly(self._drain, map(call, self.calls))
 
 
 class Memory:

@@ -119,7 +119,10 @@ class Envs(ABC):
             self._check_finite("action", action)
 
     def _check_finite(self, quantity: str, array: Array) -> None:
-        if array.dtype.kind == "f" and not math.isfinite(np.vdot(array, array)):  # The quickest test there is.
+        if array.dtype.kind != "f":
+            return
+        # The quickest tests there are, for a few numbers and for many.
+        if not math.isfinite(sum(array.ravel().tolist()) if array.size <= 32 else np.vdot(array, array)):
             bad = np.argwhere(~np.isfinite(array))
             if len(bad):
                 raise NotFinite(f"the {quantity} of env {self.rows[bad[0][0]]} is {array[tuple(bad[0])]}")

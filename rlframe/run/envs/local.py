@@ -48,7 +48,8 @@ class LocalEnvs(Envs):
         self._streams, self._engine = Streams(envs, self._position), engine_of(envs[0])
         self.envs = self._streams.envs
         self._floats, self._scored = observations.dtype.kind == "f", has_scores(envs[0])
-        self._discrete = not actions.continuous
+        self._discrete, self._no_flags = not actions.continuous, np.zeros(len(envs), bool)
+        self._lone_mask = (actions.n,) if len(envs) == 1 and self._discrete and len(actions.coordinates) == 1 else None
 
     def _position(self, index: int) -> tuple[int, int]:
         return self.seeds[index], self.clock - self.started[index]
@@ -85,8 +86,11 @@ class LocalEnvs(Envs):
         self._begin(index, None if self.own_state else self.seeds[index])
 
     def _masks(self, infos: Any, ended: Any) -> Array:
-        mask = read_masks(infos, self.actions)
-        refuse_empty(mask, self.actions, ended)
+        given = infos[0].get(MASK)
+        plain = type(given) is np.ndarray and given.shape == self._lone_mask and given.dtype.kind in "biu"
+        if plain and any(given.tolist()):  # The usual case for one env, without the gathering.
+            return np.array(given, bool, ndmin=2)
+        refuse_empty(mask := read_masks(infos, self.actions), self.actions, ended)
         return mask
 
     def step(self, action: Array) -> Transition:
@@ -100,10 +104,14 @@ class LocalEnvs(Envs):
             if over := any(terminated) or any(truncated):
                 ends, cut = column(terminated, bool, "flag terminated"), column(truncated, bool, "flag truncated")
             else:
-                ends, cut = np.zeros(self.num_envs, bool), np.zeros(self.num_envs, bool)
-            step = Transition(self.obs, action, reward, obs, ends, cut, self.rows)
-            if self.mask is not None or self.info_keys or any(infos):
-                self._read_infos(step, infos, over and ends | cut)
+                ends, cut = self._no_flags.copy(), self._no_flags.copy()
+            step = Transition(self.obs, action, reward, obs, ends, cut, self.rows, self.mask)
+            if self.mask is not None or (self._discrete and any(infos) and any(MASK in info for info in infos)):
+                step.next_mask = self._masks(infos, over and ends | cut)
+                if self.mask is None:
+                    step.mask = np.ones_like(step.next_mask)
+            for key in self.info_keys:
+                step.extras[key] = from_info(key, [info.get(key) for info in infos])
             score = column([info[SCORE] for info in infos], np.float64, "reward") if self._scored else reward
         except ENV_ERRORS as error:
             raise EnvFailure.of(error, self.rows[len(results)] if len(results) < self.num_envs else None) from error
@@ -118,13 +126,6 @@ class LocalEnvs(Envs):
         if over:
             self._end_episodes([i for i in range(self.num_envs) if terminated[i] or truncated[i]], infos)
         return step
-
-    def _read_infos(self, step: Transition, infos: tuple[State, ...], ended: Any) -> None:
-        if self.mask is not None or (self._discrete and any(MASK in info for info in infos)):
-            step.next_mask = self._masks(infos, ended)
-            step.mask = np.ones_like(step.next_mask) if self.mask is None else self.mask
-        for key in self.info_keys:
-            step.extras[key] = from_info(key, [info.get(key) for info in infos])
 
     def _end_episodes(self, ended: list[int], infos: tuple[State, ...]) -> None:
         rows, returns = [int(self.rows[i]) for i in ended], [self.returns[i] for i in ended]
