@@ -21,7 +21,7 @@ from rlframe.mdp.solver import Solution, Solver
 from rlframe.run.config import EnvConfig
 from rlframe.run.factory import EnvFactory
 from rlframe.run.files import atomic
-from rlframe.study.columns import aligned
+from rlframe.study.names import aligned
 from rlframe.wiring.spec import Spec, option, validate
 
 BELIEF_DECIMALS = 14

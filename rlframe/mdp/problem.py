@@ -5,10 +5,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import Any
 
-from rlframe.mdp.env import ModelEnv
+from rlframe.mdp.env import ModelEnv, ModelVectorEnv
 from rlframe.mdp.layout import Layout
 from rlframe.mdp.simulation import Model
-from rlframe.mdp.vector_env import ModelVectorEnv
 from rlframe.wiring.documents import plain
 from rlframe.wiring.spec import Spec, validate
 

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rlframe.interfaces.estimator import Estimator
-from rlframe.study.columns import aligned
 from rlframe.study.estimator_lab import Errors, LabResult, Measurement
-from rlframe.study.names import printable
+from rlframe.study.names import aligned, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,6 +1,6 @@
-"""What variants are called. Names come from configs, so they may hold any character."""
+"""Text for reports: what variants are called, and tables for a terminal. Names may hold any character."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -49,3 +49,10 @@ def label(overrides: Mapping[str, Any]) -> str:
         for end, (key, value) in zip(ends, overrides.items(), strict=True)
     ]
     return ", ".join(words)
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> str:
+    """``sides`` has ``<`` or ``>`` for each column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    cells = (zip(row, sides, widths, strict=True) for row in rows)
+    return "\n".join("  ".join(f"{cell:{side}{width}}" for cell, side, width in row).rstrip() for row in cells)

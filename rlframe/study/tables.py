@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from rlframe.run.metrics import as_text
-from rlframe.study.columns import aligned
-from rlframe.study.names import printable, written
+from rlframe.study.names import aligned, printable, written
 from rlframe.study.results import LEADERS, MEASURES, Comparison, Measure, Sweep, SweepRun, Variant
 from rlframe.study.statistics import CONFIDENCE, INTERVAL_SEEDS, Estimate
 

@@ -2,17 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from rlframe.errors import InputError, Problem
+from rlframe.errors import InputError, Problem, unknown
 from rlframe.machine import user_path
-from rlframe.wiring.component import drop_stranded_options
+from rlframe.wiring import registry
+from rlframe.wiring.component import Component, drop_stranded_options
 from rlframe.wiring.documents import parse_value, plain, read_document
-from rlframe.wiring.hints import no_such_config, with_lower_keys
 from rlframe.wiring.interpolation import escaped, interpolate
-from rlframe.wiring.merge import merge
-from rlframe.wiring.presets import find_preset
+from rlframe.wiring.merge import merge, plugin_name
+from rlframe.wiring.presets import find_preset, presets
 from rlframe.wiring.spec import Spec, validate
 
 S = TypeVar("S", bound=Spec)
@@ -86,3 +87,39 @@ def _apply(cls: type[Spec], config: dict[str, Any], key: str, value: Any) -> dic
         value = {part: value}
     merged: dict[str, Any] = merge(config, plain(value), cls)
     return merged
+
+
+def no_such_config(name: str) -> str:
+    """Why ``name``, which is neither a file nor a preset, cannot be a config."""
+    path = user_path(name)
+    if os.path.isfile(stored := path / "config.yaml"):  # noqa: PTH113 - Path.is_file raises on an overlong name.
+        return f"{name} is a folder; its config is {stored}"
+    if re.fullmatch(r"[\w/:-]{1,80}-v\d+", name):
+        return f"{name} is no preset or file; for the env, write env={name}"
+    if path.suffix.lower() in (".yaml", ".yml", ".json") or len(path.parts) > 1:
+        return f"there is no config file {name}"
+    if kind := registry.kind_of(name):
+        own = [preset for preset in presets() if registry.canonical(preset).startswith(f"{registry.canonical(name)}_")]
+        choices = f", or choose from {', '.join(own)}" if own else ""
+        return f"{name} is no preset or file; for the {kind}, write {kind}={name}{choices}"
+    return unknown("preset or file", name, presets()) + " (an override is written key=value)"
+
+
+def with_lower_keys(problems: list[Problem], cls: type[Spec], config: Mapping[str, Any]) -> list[Problem]:
+    """The problems, where an unknown key that exists one level down says so."""
+    lower = {key: f"{parent}.{key}" for parent, spec in _parts(cls, config) for key in spec.model_fields}
+    misplaced = lower.keys() & config.keys() - cls.model_fields.keys()
+    return [
+        (path, f"unknown key {path!r}; did you mean {lower[path]!r}?" if path in misplaced else message)
+        for path, message in problems
+    ]
+
+
+def _parts(cls: type[Spec], config: Mapping[str, Any]) -> Iterator[tuple[str, type[Spec]]]:
+    for key, field in cls.model_fields.items():
+        part, value = field.annotation, config.get(key, field.default)
+        if isinstance(part, type) and issubclass(part, Component):
+            with suppress(InputError):
+                yield key, registry.load(part.kind, str(plugin_name(value)))
+        elif isinstance(part, type) and issubclass(part, Spec):
+            yield key, part

@@ -73,7 +73,7 @@ def examining() -> Iterator[list[Finding]]:
 class Executor:
     """Its choices follow from the functions and their inputs, never from a timing, and are part of its state.
 
-    It replays if every agent, network and model in ``owner.spec`` is ``replayable``. For an owner without
+    It replays if every plugin with torch code in ``owner.spec`` is ``replayable``. For an owner without
     a spec, the argument of that name makes the promise.
     """
 
