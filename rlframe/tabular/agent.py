@@ -107,7 +107,7 @@ class ControlAgent(TableAgent[C]):
 
     @property
     def lr(self) -> float:
-        return self.spec.lr.at(self.learners.steps, self.context.steps)
+        return self.learners.now(self.spec.lr)
 
     @property
     def epsilon(self) -> float:
