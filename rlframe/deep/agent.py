@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, ClassVar, Generic, NoReturn, TypeVar
+from typing import Any, ClassVar, Generic, NoReturn, TypeVar, get_args
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from rlframe.deep.modes import exploring, find_statistics_layers, inference
 from rlframe.deep.normalization import ObservationNormalizer
 from rlframe.deep.optimizer import Optimizer
 from rlframe.deep.spec import DeepSpec
-from rlframe.errors import InputError, RunError
+from rlframe.errors import InputError, RunError, unknown
 from rlframe.interfaces.agent import Agent
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.network import NetworkShape, Role
@@ -106,6 +106,8 @@ class DeepAgent(OnDevice, Agent, Generic[SpecT]):
 
         It takes the observations, unless ``inputs`` is another space or a number of features.
         """
+        if role not in (None, *get_args(Role)):
+            raise InputError(unknown("role of a network", str(role), get_args(Role)))
         inputs = spaces.Box(-np.inf, np.inf, (inputs,)) if isinstance(inputs, int) else inputs
         shape = NetworkShape(
             observations=self.context.observations if inputs is None else Observations(inputs),

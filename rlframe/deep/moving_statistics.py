@@ -6,7 +6,8 @@ As PopArt does for targets: a first layer computes W(o − μ)/σ + b. With new 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -17,8 +18,10 @@ from rlframe.deep.executor.batching import MAX_CHUNK
 from rlframe.deep.modes import OnPolicyMode, inference, random_rows
 from rlframe.deep.normalization import CLIP, ObservationNormalizer
 from rlframe.deep.policies import StochasticPolicy
-from rlframe.interfaces.records import Array
+from rlframe.interfaces.records import Array, Transition
 
+ASSESSED = ("_acting_log_prob", "_acting_value")
+"""The extras in which an on-policy agent may keep each step's log-probability and value from acting."""
 MOST_STRETCH = 2.0
 """Of a weight, in one move. A coordinate that was constant so far has a σ near 0, and its weights would explode."""
 
@@ -40,8 +43,21 @@ class MovingStatistics:
             self.layers = input_layers(networks, run, random_rows(shape, 0)) if self.normalizer.running else []
         self._show = agent.executor.compile("move_statistics", self._show_to_policy, eager=True)
 
-    def move(self, obs: Array, *, keep_outputs: bool) -> None:
-        """Take in the observations of a rollout [T,N,...]."""
+    @contextmanager
+    def around_update(self, steps: Transition, epochs: int, *, first: bool) -> Iterator[None]:
+        """Take in a rollout [T,N] after the block that learns from it.
+
+        A run's first statistics set the input's scale, which would distort what several epochs had learned. So they
+        come before the block, and whatever was computed while acting is then out of date.
+        """
+        if early := first and epochs > 1:
+            self._move(steps.obs, keep_outputs=False)
+            steps.extras.pop(ASSESSED[0], None)
+        yield
+        if not early:
+            self._move(steps.obs, keep_outputs=epochs > 1)
+
+    def _move(self, obs: Array, *, keep_outputs: bool) -> None:
         obs = obs.reshape(-1, *obs.shape[2:])
         if self.moves_normalizer and keep_outputs:
             update_and_recenter(self.normalizer, obs, self.layers)

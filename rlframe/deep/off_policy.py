@@ -13,7 +13,7 @@ from rlframe.deep.greedy import GreedyPolicy
 from rlframe.deep.modes import exploring
 from rlframe.deep.off_policy_spec import OffPolicySpec
 from rlframe.deep.targets import follow, target_of
-from rlframe.errors import RunError
+from rlframe.errors import InputError, RunError
 from rlframe.interfaces.agent import Metrics
 from rlframe.interfaces.records import Array, Choice, Transition
 from rlframe.interfaces.state import State
@@ -83,7 +83,7 @@ class OffPolicyAgent(DeepAgent[SpecT]):
             return self.context.actions.random(self.rng, len(obs), mask)
         if not (explore and self.exploration):
             return super().act(obs, explore=explore, mask=mask)
-        if type(self.policy) is GreedyPolicy:
+        if type(self.policy).forward is GreedyPolicy.forward:
             return self.exploration.choose(self._action_values(obs, mask), mask, self.steps)
         return self.exploration.perturb(self._act(obs, mask, explore=True), mask, self.steps)
 
@@ -134,6 +134,11 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         self._update = on_batches(self.executor, "update", self._update_normalized, OffPolicyBatch)
         self._action_values = self.executor.compile("action_values", self._explored_values)
         self._move_targets = self.executor.compile("move_targets", self._follow)
+
+    def _after_setup(self) -> None:
+        needs_values = self.exploration and type(self.exploration).choose is not Exploration.choose
+        if needs_values and type(self.policy).forward is not GreedyPolicy.forward:
+            raise InputError(("agent.exploration", "needs action values, but this policy has a forward of its own"))
 
     def _explored_values(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         assert isinstance(self.policy, GreedyPolicy)

@@ -15,7 +15,7 @@ from rlframe.deep.episodes import EpisodeClock, WholeEpisodes
 from rlframe.deep.executor.batching import on_batches
 from rlframe.deep.losses import explained_variance, ratio_metrics
 from rlframe.deep.modes import inference
-from rlframe.deep.moving_statistics import MovingStatistics
+from rlframe.deep.moving_statistics import ASSESSED, MovingStatistics
 from rlframe.deep.normalization import ReturnScale
 from rlframe.deep.on_policy_spec import OnPolicySpec
 from rlframe.deep.policies import Outputs, StochasticPolicy
@@ -58,6 +58,9 @@ class OnPolicyAgent(DeepAgent[SpecT]):
 
     ``observe`` stores steps until a rollout is full, and then calls ``improve``. There ``prepare`` makes the rollout
     a batch with advantages, and ``learn`` runs ``update`` on each of its ``minibatches``. Each can be overridden.
+
+    ``_update``, ``_value`` and ``_assess`` are ``update``, ``value`` and ``_log_prob_and_value`` as the executor runs
+    them: on arrays, and with the observations normalised first.
     """
 
     policy: StochasticPolicy
@@ -76,13 +79,8 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         if spec.normalize_reward:
             self.return_scale.update(steps, spec.gamma)
         # Observation statistics and schedules move after the update, so that it starts from the policy that acted.
-        # But the first statistics set the input's scale, which would distort what several epochs had learned.
-        if first := self.scheduled_at == 0 and spec.epochs > 1:
-            self.moving_statistics.move(steps.obs, keep_outputs=False)
-            steps.extras.pop("old_log_prob", None)
-        metrics = self.improve(steps)
-        if not first:
-            self.moving_statistics.move(steps.obs, keep_outputs=spec.epochs > 1)
+        with self.moving_statistics.around_update(steps, spec.epochs, first=self.scheduled_at == 0):
+            metrics = self.improve(steps)
         self.advance_schedules(self.steps)
         self.clock.begin_rollout()
         return metrics
@@ -95,16 +93,16 @@ class OnPolicyAgent(DeepAgent[SpecT]):
     def prepare(self, steps: Transition) -> OnPolicyBatch[Array]:
         """From a rollout [T,N] to a flat batch [T·N] with its advantages and targets."""
         spec, scale, flat = self.spec, self.return_scale.value, steps.flat()
-        old = flat.extras if "old_log_prob" in flat.extras else self._assess(flat.obs, flat.action, flat.mask)
-        extras = {name: extra for name, extra in flat.extras.items() if name not in ("old_log_prob", "old_value")}
+        extras = {name: extra for name, extra in flat.extras.items() if name not in ASSESSED}
+        old = flat.extras if ASSESSED[0] in flat.extras else self._assess(flat.obs, flat.action, flat.mask)
+        log_prob, value = (old[name] for name in ASSESSED)
 
         # The estimator sees raw rewards. The critic learns returns divided by their scale.
-        rollout = self.make_rollout(steps, steps.reward, lambda obs: scale * self._value(obs), scale * old["old_value"])
+        rollout = self.make_rollout(steps, steps.reward, lambda obs: scale * self._value(obs), scale * value)
         advantage, target = self.estimate(rollout)
         if spec.discount_gradient and not spec.estimator.discounts_from_start:
             advantage = advantage * spec.gamma ** self.clock.times(steps)
         advantage, target = ((estimate / scale).astype(np.float32).ravel() for estimate in (advantage, target))
-        log_prob, value = old["old_log_prob"], old["old_value"]
         return OnPolicyBatch(flat.obs, flat.action, log_prob, value, advantage, target, flat.mask, extras)
 
     def make_rollout(
@@ -243,9 +241,9 @@ class OnPolicyAgent(DeepAgent[SpecT]):
 
     def _log_prob_and_value(self, obs: Tensor, action: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
         distribution, value = self.distribution_and_value(obs, mask)
-        return {"old_log_prob": distribution.log_prob(action), "old_value": value}
+        return dict(zip(ASSESSED, (distribution.log_prob(action), value), strict=True))
 
     def _with_action(self, obs: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
         distribution, value = self.distribution_and_value(obs, mask)
         action = distribution.sample()
-        return {"action": action, "old_log_prob": distribution.log_prob(action), "old_value": value}
+        return dict(zip(ASSESSED, (distribution.log_prob(action), value), strict=True), action=action)

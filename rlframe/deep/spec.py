@@ -33,7 +33,8 @@ class DeepSpec(AgentSpec):
 
     @classmethod
     def _over_default(cls, key: str, data: Mapping[str, Any]) -> Any:
-        if key == "critic_network" and isinstance(data[key], Mapping) and plugin_name(data[key]) is None:
+        follows_actor = key == "critic_network" and key in cls.model_fields and cls.model_fields[key].default is None
+        if follows_actor and isinstance(data[key], Mapping) and plugin_name(data[key]) is None:
             actor = super()._over_default("network", data) if "network" in data else cls.model_fields["network"].default
             return merge(actor.to_config() if isinstance(actor, NetworkSpec) else actor, data[key], NetworkSpec)
         return super()._over_default(key, data)

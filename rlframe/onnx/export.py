@@ -13,7 +13,7 @@ from rlframe.run.files import atomic
 from rlframe.run.policy import PolicyFile, RunPath
 from rlframe.tabular import LearnerSpec
 
-CHECKED_OBSERVATIONS = 64
+CHECKED_OBSERVATIONS, CHECKED_CALLS = 64, 8
 
 
 def export(run: RunPath, out: RunPath | None = None, *, best: bool = False) -> Path:
@@ -42,11 +42,17 @@ def _export(file: PolicyFile, out: RunPath | None) -> Path:
     inputs, obs, mask = example_inputs(agent, context, CHECKED_OBSERVATIONS)
     model = to_onnx(agent, context, inputs)
     (exported,) = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, inputs)
-    expected = context.actions.decode_batch(action_of(agent.act(obs, explore=False, mask=mask)))
-    agrees = np.isclose(exported, expected, rtol=1e-4, atol=1e-4).reshape(len(obs), -1).all(axis=1)
-    # Where two discrete actions tie, rounding may settle one observation differently.
-    if agrees.sum() < len(obs) - (expected.dtype.kind != "f"):
-        raise RunError(f"onnxruntime disagrees with the policy on {(~agrees).sum()} of {len(obs)} observations")
+    agent.begin_episodes(np.arange(len(obs)))
+    for call in range(CHECKED_CALLS):  # Each row sees other observations in turn, which shows a memory.
+        rows = np.roll(np.arange(len(obs)), call)
+        action = action_of(agent.act(obs[rows], explore=False, mask=None if mask is None else mask[rows]))
+        expected = context.actions.decode_batch(action)
+        wrong = (~np.isclose(exported[rows], expected, rtol=1e-4, atol=1e-4)).reshape(len(obs), -1).any(axis=1).sum()
+        # Where two discrete actions tie, rounding may settle one observation differently.
+        if wrong > (expected.dtype.kind != "f"):
+            if call:
+                raise InputError("this policy remembers earlier observations, which an exported model cannot")
+            raise RunError(f"onnxruntime disagrees with the policy on {wrong} of {len(obs)} observations")
     with atomic(path) as partial:
         partial.write_bytes(model)
     return path

@@ -123,6 +123,8 @@ class Ring(ReplayBuffer, Generic[SpecT]):
         return Sample(obs, action, reward, next_obs, discount, weight, first, mask, next_mask, extras)
 
     def sequences(self, size: int, length: int) -> Sequences:
+        if min(size, length) < 1:
+            raise ValueError(f"size and length should be at least 1, but are {size} and {length}")
         first, weight = self._draw(size)
         slots, valid = np.tile(first, (length, 1)), np.ones((length, size), bool)
         for t in range(1, length):

@@ -24,6 +24,7 @@ def describe_plugin(kind: str, name: str) -> tuple[dict[str, Any], str]:
     """As data, and as text for a terminal."""
     kind = registry.kind_named(kind)
     entry, component = registry.find(kind, name), registry.load(kind, name)
+    kind = component.kind
     description: dict[str, Any] = {
         "kind": kind,
         "name": entry.name,

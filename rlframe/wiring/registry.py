@@ -50,10 +50,12 @@ def canonical(name: str) -> str:
 
 def kinds() -> list[str]:
     """Every kind of which there is a plugin. A package adds one with the entry-point group ``rlframe.KINDs``."""
-    return list(dict.fromkeys([*FIRST_KINDS, *sorted(entry.kind for entry in entries())]))
+    return list({plural(kind): kind for kind in [*FIRST_KINDS, *sorted(e.kind for e in entries())]}.values())
 
 
+@cache
 def plural(kind: str) -> str:
+    """Kinds are compared in this form, since a group's name does not always tell the singular: caches, biases."""
     return re.sub(r"(?<![aeiou])y$", "ie", kind) + ("es" if kind.endswith(("s", "x", "ch", "sh")) else "s")
 
 
@@ -64,7 +66,7 @@ def _singular(word: str) -> str:
 def kind_named(word: str) -> str:
     """The kind that ``word`` names, in the singular or the plural."""
     for kind in kinds():
-        if canonical(word) in (kind, plural(kind)):
+        if plural(kind) in (canonical(word), plural(canonical(word))):
             return kind
     other = kind_of(word)
     raise InputError(f"the kind comes first: {other} {word}" if other else unknown("kind of plugin", word, kinds()))
@@ -156,7 +158,7 @@ def _discover() -> tuple[Entry, ...]:
 
 
 def entries(kind: str | None = None, distribution: str | None = None) -> list[Entry]:
-    found = [entry for entry in _discover() if kind in (None, entry.kind)]
+    found = [entry for entry in _discover() if kind is None or plural(kind) == plural(entry.kind)]
     return [e for e in found if distribution is None or canonical(e.distribution) == canonical(distribution)]
 
 
@@ -179,11 +181,11 @@ def load(kind: str, name: str) -> type[Component]:
         component = entry.load()
     except (Exception, SystemExit) as error:
         raise InputError(f"the {kind} {entry.name!r} of {entry.distribution} cannot be imported: {error!r}") from error
-    if not isinstance(component, type) or getattr(component, "kind", None) != kind:
+    if not isinstance(component, type) or plural(str(getattr(component, "kind", ""))) != plural(kind):
         raise InputError(f"{entry.distribution} offers {component!r} as the {kind} {entry.name!r}, but it is none")
     if missing := sorted(component.__abstractmethods__):
         raise InputError(f"{component.__name__} does not define {', '.join(missing)}")
-    _loaded[component] = entry
+    _loaded[component] = replace(entry, kind=component.kind)
     return component
 
 

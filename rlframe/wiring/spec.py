@@ -86,7 +86,7 @@ class Spec(BaseModel, metaclass=_SpecType):
 
     @classmethod
     def default_of(cls, name: str) -> Any:
-        """The validated default of a slot."""
+        """The validated default of a field that holds a spec."""
         field = cls.model_fields[name]
         return spec_type(field.annotation).from_config(field.default)
 

@@ -163,9 +163,7 @@ def test_values_kept_from_acting_are_those_of_a_second_pass_which_is_made_if_any
     assert (len(batches), passes) == (2, [0] if mishap == "no extras" else [])
     for batch in batches:
         wanted = assess(batch.obs, batch.action, None)
-        np.testing.assert_allclose(
-            [batch.log_prob, batch.value], [wanted["old_log_prob"], wanted["old_value"]], atol=1e-5
-        )
+        np.testing.assert_allclose([batch.log_prob, batch.value], list(wanted.values()), atol=1e-5)
 
 
 def test_a_run_on_noted_values_resumes_exactly_in_mid_rollout(monkeypatch):

@@ -12,9 +12,10 @@ from scipy import stats
 
 import rlframe
 from replaying import UNIT, made
-from rlframe.deep import OnPolicyAgent, Optimizer, TorchOptimizer
+from rlframe.deep import GreedyPolicy, OnPolicyAgent, Optimizer, TorchOptimizer
 from rlframe.spaces import Actions
 from rlframe.wiring import registry
+from rlframe_plugins.off_policy import DQNAgent
 from runs import Crash, CrashAfter, assert_same_run
 
 SMALL = {"network": {"hidden": [8]}}
@@ -199,3 +200,49 @@ def test_noise_is_a_plugin():
 
     agent = made("agent", {"name": "td3", "noise": "push", "warmup_steps": 0}, actions=UNIT)
     assert agent.act(np.zeros((1, 1), np.float32), explore=True).item() == 1
+
+
+def test_an_exploration_by_values_serves_a_greedy_policys_subclass_or_is_refused():
+    class Same(GreedyPolicy):
+        pass
+
+    class Other(GreedyPolicy):
+        def forward(self, obs, mask=None, explore=False):
+            return self.q(obs).argmin(1)
+
+    def build(policy):
+        class Agent(DQNAgent):
+            def setup(self):
+                super().setup()
+                self.policy = policy(self.policy.q)
+
+        spec = rlframe.build("agent", {"name": "dqn", "warmup_steps": 0, "exploration": "boltzmann"})
+        return Agent(spec, made("agent", "dqn").context)
+
+    assert 300 < build(Same).act(np.zeros((1000, 1), np.float32), explore=True).sum() < 700
+    with pytest.raises(rlframe.InputError, match="needs action values"):
+        build(Other)
+
+
+def test_an_epsilon_that_plays_no_part_is_named(caplog):
+    made("agent", {"name": "dqn", "exploration": "boltzmann"})
+    assert not caplog.text
+    made("agent", {"name": "dqn", "exploration": "boltzmann", "epsilon": 1})
+    assert "agent.epsilon plays no part" in caplog.text
+
+
+def test_a_specs_own_critic_network_is_what_an_option_changes():
+    @rlframe.register
+    class Deep(registry.load("agent", "sac")):
+        critic_network = rlframe.option({"name": "mlp", "hidden": [3, 3, 3]})
+
+    critic = rlframe.build("agent", {"name": "deep", "critic_network": {"activation": "tanh"}}).critic_network
+    assert (critic.hidden, critic.activation) == ((3, 3, 3), "tanh")
+
+
+def test_a_mistyped_role_and_a_distribution_without_a_kl_are_refused(monkeypatch):
+    with pytest.raises(rlframe.InputError, match="did you mean 'critic'"):
+        made("agent", "ppo").network(1, role="crtic")
+    monkeypatch.delattr(rlframe.deep.Categorical, "kl")
+    with pytest.raises(rlframe.InputError, match=r"agent\.distribution: has no kl"):
+        made("agent", "trpo")

@@ -1,6 +1,7 @@
 """What an agent hears of episodes, and the arrays that travel beside a step."""
 
 from functools import partial
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -10,11 +11,13 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import rlframe
 from costly import Costly
+from pages import files
 from rlframe.deep import OffPolicyAgent, OnPolicyAgent
 from rlframe.wiring import registry
 from rlframe_plugins.off_policy import DQN, DQNAgent
 from rlframe_plugins.policy_gradient import Reinforce, ReinforceAgent
 from runs import Crash, CrashAfter, assert_same_run
+from sandbox import own_registry
 
 ID = "costly:Costly-v0"
 
@@ -106,6 +109,36 @@ def test_an_extra_needs_its_own_name_and_a_row_for_each_env(extras, monkeypatch)
     monkeypatch.setattr(Counter, "act", lambda *_, **__: rlframe.Choice(np.zeros(1, np.int64), extras))
     with pytest.raises(rlframe.RunError, match=f"extra '{next(iter(extras))}' needs a name of its own"):
         rlframe.train({"env": ID, "agent": "counting"}, progress=False)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [({"mu": [1]}, {"mu": [0.75]}), ({"mu": [1.0]}, None), (None, {"mu": [1.0]}), ({"mu": [[1]]}, {"mu": [[1, 2]]})],
+    ids=["dtype", "dropped", "late", "shape"],
+)
+def test_extras_that_change_in_mid_run_stop_it(given, monkeypatch):
+    rlframe.register(Counting)
+    action, turns = np.zeros(1, np.int64), iter(given)
+    monkeypatch.setattr(Counter, "act", lambda *_, **__: rlframe.Choice(action, x) if (x := next(turns)) else action)
+    monkeypatch.setattr(Counter, "observe", lambda *_: None)
+    with pytest.raises(rlframe.RunError, match=r"mu.*every step needs the same"):
+        rlframe.train({"env": ID, "agent": "counting"}, progress=False)
+
+
+def test_info_keys_as_one_word_are_refused(monkeypatch):
+    monkeypatch.setattr(rlframe.register(Counting), "info_keys", "cost")
+    with pytest.raises(rlframe.InputError, match=r"should be a tuple, as in \('cost',\)"):
+        rlframe.train({"env": ID, "agent": "counting"}, progress=False)
+
+
+def test_a_policy_that_remembers_is_not_exported():
+    Path("sticky.py").write_text(files("extending.md")["sticky.py"], encoding="utf-8")
+    with own_registry():
+        registry.add_plugin("sticky.py")
+        agent = {"name": "sticky", "warmup_steps": 8, "network": {"hidden": []}}
+        run = rlframe.train({"env": "Acrobot-v1", "agent": agent, "steps": 20, "eval": {"episodes": 0}}, progress=False)
+        with pytest.raises(rlframe.InputError, match="remembers earlier observations"):
+            rlframe.export(run)
 
 
 def tracing(spec, agent, skeleton):

@@ -168,7 +168,9 @@ def test_an_installed_hook_plugin_may_be_named_again():
     assert cli(*PLAN, "--plugin", "first").stderr.count("hook of first") == 1
 
 
-@pytest.mark.parametrize(("kind", "group"), [("bonus", "bonuses"), ("memory", "memories"), ("shield", "shields")])
+@pytest.mark.parametrize(
+    ("kind", "group"), [("bonus", "bonuses"), ("memory", "memories"), ("cache", "caches"), ("bias", "biases")]
+)
 def test_a_package_adds_a_kind_by_its_entry_point_group(kind, group):
     source = f'''
 import rlframe
@@ -186,6 +188,6 @@ class Holder(rlframe.Spec):
 '''
     install("first", source, group=f"rlframe.{group}")
     assert cli_json("list")[group] == ["mine"]
-    assert cli_json("describe", group, "mine")["kind"] == kind
+    assert cli_json("describe", group, "mine")["kind"] == cli_json("describe", kind, "mine")["kind"] == kind
     holder = sys.modules[registry.load(kind, "mine").__module__].Holder
     assert holder.from_config({"part": {"size": 4}}).to_config() == {"part": {"name": "mine", "size": 4}}

@@ -1,5 +1,6 @@
 """How an agent with action values explores."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ class Boltzmann(ExplorationSpec):
     temperature: Schedule = option({"start": 1, "end": 0.05, "fraction": 0.2}, "In units of the values; 0 is greedy.")
 
     def build(self, agent: Any, context: Context) -> deep.Exploration:
+        if context.learning and agent.epsilon != agent.default_of("epsilon"):
+            logging.getLogger("rlframe").warning("agent.epsilon plays no part under agent.exploration=boltzmann")
         return Softmax(self.temperature, context)
 
 

@@ -16,7 +16,7 @@ import torch
 from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor
 
-from rlframe import Array, Metrics
+from rlframe import Array, InputError, Metrics
 from rlframe.deep import (
     Distribution,
     OnPolicyAgent,
@@ -32,6 +32,9 @@ from .trpo_spec import TRPO
 
 class TRPOAgent(OnPolicyAgent[TRPO]):
     def setup(self) -> None:
+        distribution = self.policy.head(torch.zeros(1, self.policy.head.inputs))
+        if not (hasattr(distribution, "kl") and hasattr(distribution, "frozen")):
+            raise InputError(("agent.distribution", "has no kl and frozen, which a trust region needs"))
         self.optimizer = self.adam(self.critic, eps=1e-5)
         self._gradient = self.compile("gradient", self.gradient)
         self._hessian_times = self.compile("hessian_times", self.hessian_times)

@@ -32,6 +32,8 @@ def open_envs(
 
     A trained agent brings its ``codecs``. ``check`` may refuse them, and the number of envs, before the rest are made.
     """
+    if isinstance(agent.info_keys, str):
+        raise InputError(("agent", f"info_keys should be a tuple, as in ({agent.info_keys!r},)"))
     if taken := [key for key in agent.info_keys if key in (*FIELDS, "extras")]:
         raise InputError(("agent", f"info_keys has {taken[0]!r}, as every transition does; rename it in a wrapper"))
     first = factory.first(count)

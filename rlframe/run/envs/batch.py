@@ -64,6 +64,7 @@ class Envs(ABC):
     """What is taken from each step's ``info`` into its ``extras``."""
     starting: Sequence[int] = ()
     """The rows of ``obs`` that begin an episode, until an agent has been told."""
+    _forms: dict[str, Any] | None = None
 
     def __init__(self, num_envs: int, observations: Observations, actions: Actions, first: int = 0) -> None:
         self.num_envs, self.observations, self.actions = num_envs, observations, actions
@@ -87,14 +88,24 @@ class Envs(ABC):
             agent.begin_episodes(np.array(self.starting))
             self.starting = ()
         choice = agent.act(self.obs, explore=explore, mask=self.mask)
-        if not isinstance(choice, Choice):
-            return self.step(choice)
-        step = self.step(choice.action)
-        for name, array in choice.extras.items():
-            if name in (*FIELDS, "extras", *self.info_keys) or np.shape(array)[:1] != (self.num_envs,):
-                raise RunError(f"the agent's extra {name!r} needs a name of its own, and one row for each env")
-            step.extras[name] = np.take(array, step.env - self.rows[0], 0)
+        action, extras = choice if isinstance(choice, Choice) else (choice, None)
+        if explore and (extras or self._forms != {}):
+            self._check_extras(extras or {})
+        step = self.step(action)
+        if explore and extras:
+            step.extras |= {name: np.take(array, step.env - self.rows[0], 0) for name, array in extras.items()}
         return step
+
+    def _check_extras(self, extras: dict[str, Array]) -> None:
+        """A buffer has one column for each, whose type the first step settles."""
+        forms = {name: (np.asarray(array).dtype, np.shape(array)) for name, array in extras.items()}
+        if self._forms is None:
+            for name, array in extras.items():
+                if name in (*FIELDS, "extras", *self.info_keys) or np.shape(array)[:1] != (self.num_envs,):
+                    raise RunError(f"the agent's extra {name!r} needs a name of its own, and one row for each env")
+            self._forms = forms
+        if forms != self._forms:
+            raise RunError(f"act gave the extras {self._forms} and now gives {forms}; every step needs the same")
 
     @abstractmethod
     def state_dict(self) -> State: ...
