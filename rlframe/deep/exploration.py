@@ -39,10 +39,10 @@ class EpsilonGreedy(Exploration):
     """With the chance ε, any allowed action. Each env draws for itself."""
 
     def perturb(self, action: Array, mask: Array | None, step: int) -> Array:
-        random = self.rng.random(len(action)) < self.amount.at(step, self.context.steps)
-        if not np.count_nonzero(random):
+        uniform, epsilon = self.rng.random(len(action)), self.amount.at(step, self.context.steps)
+        if uniform[uniform.argmin()] >= epsilon:
             return action
-        return np.where(random, self.context.actions.random(self.rng, len(action), mask), action)
+        return np.where(uniform < epsilon, self.context.actions.random(self.rng, len(action), mask), action)
 
 
 class Noise(Stateful, ABC):

@@ -75,7 +75,8 @@ class Transition:
         return {name: array for name in FIELDS if (array := getattr(self, name)) is not None} | self.extras
 
     def map(self, function: Callable[[Array], Array]) -> Transition:
-        return Transition(**{name: function(array) for name, array in self.arrays().items()})
+        fields: list[Any] = [None if array is None else function(array) for array in _fields(self)]
+        return Transition(*fields, **{name: function(array) for name, array in self.extras.items()})
 
     def flat(self) -> Transition:
         """From [T,N] to [T·N]."""
@@ -98,6 +99,7 @@ class Transition:
 
 FIELDS = tuple(Transition.__dataclass_fields__)[:-1]
 """The names that an extra cannot have."""
+_fields = attrgetter(*FIELDS)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -97,8 +97,8 @@ class LocalEnvs(Envs):
         self._check_action(action)
         results: list[tuple[Any, ...]] = []
         try:
-            for index, ready in enumerate(self.actions.decode(action)):
-                results.append(self.envs[index].step(ready))
+            for ready in self.actions.decode(action):
+                results.append(self.envs[len(results)].step(ready))
             raw, rewards, terminated, truncated, infos = zip(*results)  # noqa: B905 - The keyword is slow.
             reward, obs = column(rewards, np.float64, "reward"), self.observations.encode(raw)
             if over := any(terminated) or any(truncated):
@@ -115,8 +115,8 @@ class LocalEnvs(Envs):
             score = column([info[SCORE] for info in infos], np.float64, "reward") if self._scored else reward
         except ENV_ERRORS as error:
             raise EnvFailure.of(error, self.rows[len(results)] if len(results) < self.num_envs else None) from error
-        self.returns = list(map(add, self.returns, score.tolist()))
-        if self._scored or not math.isfinite(sum(self.returns)):
+        self.returns = returns = [*map(add, self.returns, score.tolist())]
+        if self._scored or not math.isfinite(sum(returns)):
             self._check_finite("reward", reward)
         if self._floats:
             self._check_finite("observation", obs)
