@@ -200,7 +200,9 @@ class _Compiled:
             executor.findings.append(finding)
         if replay and replay.is_stale():
             replay.suspect = replay.suspect or "outside"
-        if replay and not replay.suspect and replay.calls > replay.audited + 1:
+        # To record a second call shows early what changes in Python, which only a third party's code needs.
+        known = replay and not replay.reads.third_party and executor.findings is None
+        if replay and not replay.suspect and (replay.calls > replay.audited + 1 or known):
             self._stop_if(replay.recheck(executor.snapshot), replay)
         else:  # Every replay so far was audited, or outside code has just had the owner: nothing is wrong yet.
             trial = Trial(call, executor.generator, executor.snapshot(), reads := Reads())

@@ -31,7 +31,7 @@ _MUTABLE = (dict, list, set, deque)
 
 def is_users(module: str) -> bool:
     """Whether the module of this name belongs neither to rlframe's core nor to a library under it."""
-    return module.partition(".")[0] not in _BENEATH
+    return module.partition(".")[0] not in _BENEATH and not module.startswith("namedtuple_")
 
 
 class Snapshot:
@@ -106,6 +106,8 @@ class Reads:
     def __init__(self) -> None:
         self.values: dict[tuple[str, str, int], tuple[Callable[[], Any], Any]] = {}
         """By name, place and holder: how to read it, and what it was after the call."""
+        self.third_party = False
+        """Whether any such code ran."""
 
     @contextmanager
     def noting(self) -> Iterator[None]:
@@ -125,6 +127,7 @@ class Reads:
             profiler.enable() if hasattr(profiler, "enable") else sys.setprofile(profiler)  # cProfile's is no function.
             if collecting:
                 gc.enable()
+        self.third_party = bool(frames)
         for frame in frames:
             for names, line in _dotted_names(frame.f_code):
                 with suppress(Exception):  # From a __getattr__, on a branch that the call did not take.
