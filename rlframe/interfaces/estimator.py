@@ -66,5 +66,4 @@ def _accumulate(total: Array, terms: Array, rate: float, each: Array) -> None:
     later = np.zeros(total.shape[1])
     for t in range(total.shape[0] - 1, -1, -1):
         for n in range(total.shape[1]):
-            carried = rate * each[t, n] * later[n]
-            total[t, n] = later[n] = terms[t, n] + (carried if each[t, n] else 0.0)
+            total[t, n] = later[n] = terms[t, n] + rate * each[t, n] * later[n]

@@ -155,10 +155,9 @@ class Rollout:
 
 @kernel
 def _td_error(error: Array, reward: Array, value: Array, next_value: Array, terminated: Array, gamma: float) -> None:
-    for t in range(error.shape[0]):
-        for n in range(error.shape[1]):
-            bootstrap = gamma * next_value[t, n]
-            error[t, n] = reward[t, n] + (0.0 if terminated[t, n] else bootstrap) - value[t, n]
+    for t in range(error.size):
+        bootstrap = gamma * next_value.flat[t]
+        error.flat[t] = reward.flat[t] + (0.0 if terminated.flat[t] else bootstrap) - value.flat[t]
 
 
 class Sample(NamedTuple):
