@@ -13,6 +13,7 @@ from .bounds import ceiling as ceiling
 from .bounds import optimistic_bound as optimistic_bound
 from .env import ModelEnv as ModelEnv
 from .env import ModelVectorEnv as ModelVectorEnv
+from .env import Problem as Problem
 from .evaluation import Values as Values
 from .evaluation import compare_policies as compare_policies
 from .evaluation import evaluate_policy as evaluate_policy
@@ -39,7 +40,6 @@ from .policies import softmax_policy as softmax_policy
 from .policies import uniform_policy as uniform_policy
 from .policy_system import PolicySystems as PolicySystems
 from .pomdp import POMDP as POMDP
-from .problem import Problem as Problem
 from .processes import MarkovChain as MarkovChain
 from .processes import MarkovRewardProcess as MarkovRewardProcess
 from .visits import occupancy as occupancy

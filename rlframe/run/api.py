@@ -12,7 +12,6 @@ from rlframe.errors import InputError, RunError
 from rlframe.garbage_collection import collect_if_grown, collector_paused
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.state import State, capture
-from rlframe.machine import user_path
 from rlframe.run import seeds, store
 from rlframe.run.codecs import Codecs
 from rlframe.run.config import EvalConfig, RunConfig
@@ -23,7 +22,7 @@ from rlframe.run.evaluator import Evaluator
 from rlframe.run.factory import EnvFactory, MakeEnv
 from rlframe.run.folder import RunFolder
 from rlframe.run.identity import in_use
-from rlframe.run.imports import distrusting
+from rlframe.run.imports import distrusting, runs_beside
 from rlframe.run.loop import MaskAppeared, Training
 from rlframe.run.memory import check_run_memory
 from rlframe.run.metrics import Row, read_metrics
@@ -77,8 +76,7 @@ def train(
     if isinstance(env, str):
         raise InputError(("env", "takes a factory here; put an id in the config, as {'env': ...}"))
     with ExitStack() as held:
-        if isinstance(config, str | os.PathLike) and os.path.isfile(file := user_path(config)):  # noqa: PTH113
-            held.enter_context(distrusting(*(record.parent for record in file.parent.glob("run.json"))))
+        held.enter_context(distrusting(*runs_beside(config)))
         overrides = list(overrides) if isinstance(overrides, Iterator) else overrides
         load = partial(load_config, RunConfig, config, overrides)
         checked = load(last={"env": {"id": None}} if env is not None else {})

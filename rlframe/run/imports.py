@@ -1,5 +1,6 @@
 """Keeps the files that came with someone else's run from being imported, by whatever route."""
 
+import os
 import site
 import sys
 import sysconfig
@@ -10,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 from rlframe.errors import InputError
+from rlframe.machine import user_path
 from rlframe.wiring import registry
 
 
@@ -58,3 +60,10 @@ def distrusting(*folders: Path) -> Iterator[None]:
 def distrusted() -> list[Path]:
     """The folders that are guarded now, for a worker process to guard too."""
     return [finder.folder for finder in sys.meta_path if isinstance(finder, _Guard)]
+
+
+def runs_beside(config: object) -> list[Path]:
+    """The folder of a config file that is a run's own."""
+    if not (isinstance(config, str | os.PathLike) and os.path.isfile(file := user_path(config))):  # noqa: PTH113
+        return []
+    return [record.parent for record in file.parent.glob("run.json")]

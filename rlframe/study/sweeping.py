@@ -22,6 +22,7 @@ from rlframe.interfaces.launcher import Launcher, Submit, Task, WorkerLost
 from rlframe.run.config import RunConfig
 from rlframe.run.factory import EnvFactory, MakeEnv
 from rlframe.run.identity import code_identity, data_identity, incomparable
+from rlframe.run.imports import distrusting, runs_beside
 from rlframe.run.lookup import env_spec
 from rlframe.run.processes import Code
 from rlframe.run.signals import Signals
@@ -97,7 +98,8 @@ def sweep(
     """
     settings, axes = _settings(read_axes(grid), seeds, {"launcher": launcher, "threshold": threshold})
     last = {"env": {"id": None}} if env is not None else {}
-    points = expand(config, axes, settings.seed or settings.count, last)
+    with distrusting(*runs_beside(config)):
+        points = expand(config, axes, settings.seed or settings.count, last)
     firsts = [point.configs[0] for point in points]
     codes = [Code.of(EnvFactory(first.env, env).make, first.env, first) for first in firsts]
     plan = Plan(variants=[_planned(point, env, settings.threshold) for point in points])

@@ -25,9 +25,8 @@ from torch import Tensor, distributions, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rlframe.deep.executor.lowering import lower
-from rlframe.deep.executor.recording import Recording, layout, moved
+from rlframe.deep.executor.recording import Recording, layout, moved, tensors
 from rlframe.deep.executor.tape import Tape
-from rlframe.deep.executor.trees import tensors
 from rlframe.deep.torch_internals import DispatchMode
 
 with torch.backends.__allow_nonbracketed_mutation():  # These imports forbid setting torch's flags; this undoes that.

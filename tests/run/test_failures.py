@@ -216,10 +216,11 @@ class TestAStrangersRun:
         with pytest.raises(rlframe.InputError, match=r"^env.id: gift.payload would be .* --plugin gift.payload"):
             rlframe.evaluate("gift/variant/seed-0")
 
-    def test_imports_nothing_when_its_config_is_trained_again(self):
+    @pytest.mark.parametrize("command", ["train", "sweep"])
+    def test_imports_nothing_when_its_config_is_trained_again(self, command):
         self.edit("id: Frozen", "id: gift.payload:Frozen")
         with pytest.raises(rlframe.InputError, match="run's own folder"):
-            rlframe.train("gift/config.yaml")
+            getattr(rlframe, command)("gift/config.yaml")
 
     @pytest.mark.parametrize("package", ["my_envs", "gift"])
     def test_imports_the_users_own_package_and_a_file_that_is_given_as_a_plugin(self, package):

@@ -15,9 +15,8 @@ from torch import Tensor
 
 from rlframe.deep.executor.numpy_kernels import Calls
 from rlframe.deep.executor.randomness import GeneratorScope
-from rlframe.deep.executor.recording import Operation, moved, storage, whole
+from rlframe.deep.executor.recording import Operation, moved, storage, tensors, whole
 from rlframe.deep.executor.tape import Tape
-from rlframe.deep.executor.trees import tensors
 from rlframe.deep.torch_internals import schema
 
 TOLERANCE = 1e-3

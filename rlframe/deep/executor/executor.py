@@ -14,10 +14,9 @@ from torch import Tensor
 from rlframe.deep import torch_internals
 from rlframe.deep.executor.products import mkl_is_slow
 from rlframe.deep.executor.randomness import GeneratorScope
-from rlframe.deep.executor.recording import Operation
+from rlframe.deep.executor.recording import Operation, map_tensors
 from rlframe.deep.executor.replay import Replay, Trial, as_tensor, reader
 from rlframe.deep.executor.snapshot import Reads, Snapshot
-from rlframe.deep.executor.trees import map_tensors
 from rlframe.errors import RunError
 from rlframe.interfaces.records import Array
 from rlframe.interfaces.state import State

@@ -11,8 +11,7 @@ from torch import Tag, Tensor
 from rlframe.deep.executor import choice_kernels, layer_kernels  # noqa: F401  They add their rules.
 from rlframe.deep.executor.numpy_kernels import ANY_SIZE, ANY_TYPE, RULES, Calls
 from rlframe.deep.executor.randomness import GeneratorScope
-from rlframe.deep.executor.recording import Operation
-from rlframe.deep.executor.trees import map_tensors, tensors
+from rlframe.deep.executor.recording import Operation, map_tensors, tensors
 from rlframe.deep.torch_internals import direct, schema
 
 MAY_OVERWRITE_INPUT = {"add", "sub", "mul", "div", "relu", "tanh", "threshold_backward", "tanh_backward"}

@@ -12,8 +12,26 @@ from torch import Tag, Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from rlframe.deep.executor.snapshot import is_users
-from rlframe.deep.executor.trees import map_tensors, tensors
 from rlframe.deep.torch_internals import ASSERT, DispatchMode, is_zero_tensor, schema
+
+
+def tensors(tree: Any) -> list[Tensor]:
+    if isinstance(tree, Tensor):
+        return [tree]
+    items = tree.values() if isinstance(tree, dict) else tree if isinstance(tree, tuple | list) else ()
+    return [tensor for item in items for tensor in tensors(item)]
+
+
+def map_tensors(change: Callable[[Tensor], Any], tree: Any) -> Any:
+    """The same tree, with each tensor changed."""
+    if isinstance(tree, Tensor):
+        return change(tree)
+    if isinstance(tree, dict):
+        return {key: map_tensors(change, item) for key, item in tree.items()}
+    if isinstance(tree, tuple | list):
+        return (list if isinstance(tree, list) else tuple)(map_tensors(change, item) for item in tree)
+    return tree
+
 
 _LEAVES_TORCH = {"numpy", "tolist", "__array__", "__dlpack__", "backward", "set_", "apply_", "map_", "map2_"}
 _READS_UNSEEN = {

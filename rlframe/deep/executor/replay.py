@@ -11,11 +11,10 @@ import torch
 from torch import Tensor
 
 from rlframe.deep.executor.audit import Audit
-from rlframe.deep.executor.cuda_graph import CudaGraph
 from rlframe.deep.executor.randomness import GeneratorScope, global_generator
 from rlframe.deep.executor.recording import Recording, is_plain, storage, whole
 from rlframe.deep.executor.snapshot import Reads, Snapshot
-from rlframe.deep.executor.tape import Tape
+from rlframe.deep.executor.tape import CudaGraph, Tape
 from rlframe.interfaces.records import Array
 
 Call = Callable[[], Any]

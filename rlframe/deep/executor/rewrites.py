@@ -6,8 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlframe.deep.executor.recording import Operation, layout, lifetimes, moved, storage
-from rlframe.deep.executor.trees import map_tensors, tensors
+from rlframe.deep.executor.recording import Operation, layout, lifetimes, map_tensors, moved, storage, tensors
 from rlframe.deep.torch_internals import ADDMM_ACTIVATION
 
 

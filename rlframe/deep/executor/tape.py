@@ -1,6 +1,8 @@
-"""From a recording to a flat list of kernel calls on preallocated memory."""
+"""What repeats a recording: on a CPU a flat list of kernel calls on preallocated memory, on a GPU a CUDA graph."""
 
+import gc
 from collections import defaultdict, deque
+from collections.abc import Callable
 from contextvars import copy_context
 from operator import call
 from typing import Any
@@ -10,9 +12,9 @@ import torch
 from torch import Tensor
 
 from rlframe.deep.executor.lowering import MAY_OVERWRITE_INPUT, lower
-from rlframe.deep.executor.recording import Operation, layout, lifetimes, moved, storage
+from rlframe.deep.executor.randomness import GeneratorScope
+from rlframe.deep.executor.recording import Operation, layout, lifetimes, map_tensors, moved, storage, tensors
 from rlframe.deep.executor.rewrites import simplified
-from rlframe.deep.executor.trees import map_tensors, tensors
 
 
 class Tape:
@@ -74,3 +76,20 @@ class Memory:
             if key in self.blocks:
                 self.free[self.blocks[key].nbytes()].append(self.blocks[key])
         return operation.map(self.view)
+
+
+class CudaGraph:
+    """Capturing runs nothing. The recording before it has already warmed up the libraries."""
+
+    def __init__(self, function: Callable[[], Any], generator: torch.Generator) -> None:
+        self.graph, self.drawing = torch.cuda.CUDAGraph(), GeneratorScope(generator)
+        state = generator.get_state()
+        gc.collect()  # An old graph that is freed during a capture spoils it.
+        stream = torch.cuda.Stream(generator.device)  # torch's default lies on the device that captured first.
+        with self.drawing, torch.cuda.graph(self.graph, stream=stream):
+            self.result = function()
+        generator.set_state(state)
+
+    def __call__(self) -> None:
+        with self.drawing:
+            self.graph.replay()
