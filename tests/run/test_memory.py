@@ -2,6 +2,7 @@
 
 # ruff: noqa: E501 - A case reads best on one line.
 
+import mmap
 import resource
 import sys
 import tracemalloc
@@ -115,7 +116,9 @@ def test_too_many_large_envs_are_refused_after_the_first_few_which_are_closed(mo
     class Large(Walk):
         def __init__(self):
             super().__init__()
-            self.world = np.ones(2**25 + 4096, np.uint8)
+            # Fresh pages. malloc may reuse what earlier tests freed, and then the process does not grow.
+            self.world = np.frombuffer(mmap.mmap(-1, 2**25 + 4096), np.uint8)
+            self.world[:] = 1
             made.append(self)
 
         def close(self):
