@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-_HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 _EXCLUDED = -1e30
 """The score of a masked action, below any real one. It is finite so that its share of the entropy is 0, not NaN."""
 
@@ -80,7 +79,7 @@ class SquashedGaussian:
         noise = torch.randn_like(self.mean) if noise is None else noise
         u = self.mean + self.log_std.exp() * noise
         # log(1 − tanh²u) = 2(log 2 − u − softplus(−2u)), which stays finite where tanh saturates.
-        constant = -0.5 * noise.square() - (_HALF_LOG_2PI + 2 * math.log(2))
+        constant = -0.5 * noise.square() - (0.5 * math.log(2 * math.pi) + 2 * math.log(2))
         return u.tanh(), (constant - self.log_std + 2 * (u + softplus(-2 * u))).sum(-1)
 
     def mode(self) -> Tensor:

@@ -126,7 +126,7 @@ class OffPolicyAgent(DeepAgent[SpecT]):
 
     def _before_setup(self) -> None:
         self.updates = self._extras = 0
-        """Gradient steps so far."""
+        """Gradient steps so far, and how many extras the latest step had."""
         self._followers: list[tuple[nn.Module, nn.Module]] = []
         self._target_every: int | None = getattr(self.spec, "target_every", None)
         if self.context.learning:

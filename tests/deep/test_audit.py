@@ -22,7 +22,7 @@ from rlframe_plugins.networks.layers_spec import MLP
 from rlframe_plugins.off_policy.sac import SACAgent
 from rlframe_plugins.off_policy.sac_spec import SAC
 from rlframe_plugins.planning.mve_spec import MVE
-from runs import SMALL_PPO, SMALL_SAC
+from runs import SMALL_PPO, SMALL_SAC, Keep
 
 CPU = torch.device("cpu")
 OBS = np.zeros((1, 1), np.float32)
@@ -35,12 +35,6 @@ def run(agent, *overrides, env="Pendulum-v1", steps=200, hooks=()):
 
 def assert_identical(one, other):
     torch.testing.assert_close(one, other, atol=0, rtol=0)
-
-
-class Keep:
-    @rlframe.hookimpl
-    def rlframe_run_end(self, training):
-        self.agent = training.agent
 
 
 class MySAC(SAC):

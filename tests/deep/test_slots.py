@@ -16,7 +16,7 @@ from rlframe.deep import GreedyPolicy, OnPolicyAgent, Optimizer, TorchOptimizer
 from rlframe.spaces import Actions
 from rlframe.wiring import registry
 from rlframe_plugins.off_policy import DQNAgent
-from runs import Crash, CrashAfter, assert_same_run
+from runs import Crash, CrashAfter, Keep, assert_same_run
 
 SMALL = {"network": {"hidden": [8]}}
 ON, OFF = SMALL | {"rollout_steps": 16}, SMALL | {"warmup_steps": 20, "batch_size": 8, "train_every": 4}
@@ -25,12 +25,6 @@ AGENTS = {
     **dict.fromkeys(["dqn", "c51", "ddpg", "td3", "sac"], OFF),
     "alphazero": ON | {"simulations": 2, "gradient_steps": 2, "batch_size": 8},
 }
-
-
-class Keep:
-    @rlframe.hookimpl
-    def rlframe_run_end(self, training):
-        self.agent = training.agent
 
 
 def replays_and_resumes(agent, replayed=True, **options):

@@ -13,7 +13,7 @@ import torch
 import rlframe
 from pages import files
 from rlframe.wiring import registry
-from runs import SMALL_PPO, Crash, CrashAfter, assert_same_run, cli, tensors
+from runs import SMALL_PPO, Crash, CrashAfter, Keep, assert_same_run, cli, tensors
 from sandbox import cli_json, own_registry
 
 FILES = {path.stem: path for path in (Path(__file__).parent / "fixtures").glob("*.py")}
@@ -31,12 +31,6 @@ def with_the_files():
 def config(agent, steps=512, **options):
     env = {"id": "costly:Costly-v0", "num_envs": 2}
     return {"env": env, "agent": SMALL_PPO | {"name": agent, **options}, "steps": steps, "log_every": 64}
-
-
-class Keep:
-    @rlframe.hookimpl
-    def rlframe_run_end(self, training):
-        self.agent = training.agent
 
 
 def trained(settings):

@@ -50,6 +50,14 @@ class Crash(BaseException):
     pass
 
 
+class Keep:
+    """A hook that holds on to the trained agent."""
+
+    @rlframe.hookimpl
+    def rlframe_run_end(self, training):
+        self.agent = training.agent
+
+
 class CrashAfter:
     """A hook that ends a run as a power cut would: between two checkpoints, with nothing saved."""
 

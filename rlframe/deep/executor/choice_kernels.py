@@ -1,5 +1,6 @@
 """The operations on a row of scores for each discrete action. Between env steps, torch's own run from a cold cache."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -20,18 +21,19 @@ def _along(dim: int, *arrays: Array) -> list[Array] | None:
     return rows if len({len(x) for x in rows}) == 1 else None
 
 
+def _softmax_calls(loop: Callable[..., None], dim: int, out: Array, *arrays: Array) -> Calls | None:
+    rows = _along(dim, out, *arrays)
+    return [partial(loop, *rows)] if rows and (out.size <= _FEW or rows[0].shape[1] <= _NARROW) else None
+
+
 @rule("_log_softmax", any_size=True)
 def _log_softmax_rule(out: Array, x: Array, dim: int, half_to_float: bool) -> Calls | None:
-    rows = _along(dim, out, x)
-    return [partial(_log_softmax, *rows)] if rows and (out.size <= _FEW or rows[0].shape[1] <= _NARROW) else None
+    return _softmax_calls(_log_softmax, dim, out, x)
 
 
 @rule("_log_softmax_backward_data", any_size=True)
 def _log_softmax_backward_rule(out: Array, gradient: Array, y: Array, dim: int, dtype: object) -> Calls | None:
-    rows = _along(dim, out, gradient, y)
-    return (
-        [partial(_through_log_softmax, *rows)] if rows and (out.size <= _FEW or rows[0].shape[1] <= _NARROW) else None
-    )
+    return _softmax_calls(_through_log_softmax, dim, out, gradient, y)
 
 
 @rule("gather", any_type=True)
