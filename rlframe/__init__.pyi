@@ -63,6 +63,7 @@ from .run.loop import Training as Training
 from .run.policy import Policy as Policy
 from .run.policy import load_policy as load_policy
 from .run.signals import Interrupted as Interrupted
+from .run.vector import VectorSpec as VectorSpec
 from .study.plotting import plot as plot
 from .study.pool import ProcessPool as ProcessPool
 from .study.results import Sweep as Sweep

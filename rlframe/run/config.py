@@ -1,14 +1,15 @@
 """What a run is made of."""
 
 import re
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import field_serializer, field_validator, model_validator
 
 from rlframe.errors import InputError
 from rlframe.interfaces.agent import AgentSpec
 from rlframe.interfaces.logger import LoggerSpec
 from rlframe.run.lookup import env_spec, wrapper_class
+from rlframe.run.vector import VectorSpec
 from rlframe.wiring.arguments import untagged
 from rlframe.wiring.spec import Spec, option
 
@@ -26,9 +27,16 @@ class EnvConfig(Spec):
         "Innermost first: a name in `gymnasium.wrappers` or `module:Class`, alone or as {name: ..., options}.",
     )
     max_episode_steps: int | None = option(None, "Replaces the env's time limit.", ge=1)
-    vector: Literal["sync", "subprocess", "native"] = option(
-        "sync", "Where the copies run: in this process, in workers, or in the env's own vector version."
-    )
+    if TYPE_CHECKING:  # It also serves as its name.
+        vector: Any = "sync"
+    else:
+        vector: VectorSpec = option("sync", "Where the copies run.")
+
+    @field_serializer("vector")
+    def _name_alone(self, vector: VectorSpec) -> Any:
+        """A plugin without options is stored by its name, so that earlier sweeps' configs compare equal."""
+        config = vector.to_config()
+        return config if len(config) > 1 else config["name"]
 
     @model_validator(mode="before")
     @classmethod
@@ -62,7 +70,7 @@ class EnvConfig(Spec):
         problems = []
         for index, wrapper in enumerate(self.wrappers):
             try:
-                wrapper_class(wrapper.get("name"), vector=self.vector == "native")
+                wrapper_class(wrapper.get("name"), vector=self.vector.vector_wrappers)
             except InputError as error:
                 problems += error.under(f"wrappers.{index}")
         if problems:

@@ -45,11 +45,21 @@ class EnvFactory:
         if self.make is not None and not callable(self.make):
             raise InputError(("env", "should be a function that makes a new env, such as `lambda: MyEnv()`"))
 
+    @property
+    def registration(self) -> EnvSpec:
+        """What Gymnasium knows of the id."""
+        return env_spec(str(self.config.id))
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        """``env.kwargs``, as the env's constructor takes them."""
+        return dict(untagged(self.config.kwargs))
+
     def __call__(self) -> Env:
         """One env, with its wrappers."""
-        if self.config.vector == "native" and self.config.wrappers:
+        if self.config.vector.vector_wrappers and self.config.wrappers:
             raise InputError(("env.wrappers", "are vector wrappers, but a single env is needed here; use vector: sync"))
-        env = self._adapted(self._made(1) if self.make else self._single())
+        env = self._adapted(self._made())
         if isinstance(env, VectorEnv):
             env.close()
             raise InputError(("env", "a single env is needed here, but the factory makes a vector env"))
@@ -63,7 +73,10 @@ class EnvFactory:
     def first(self, count: int) -> Env | VectorEnv:
         """A vector env of ``count`` rows where the config or the factory calls for one, else the first of the envs."""
         seed_globals(self.seed, seeds.CONSTRUCTION, 0)
-        return self._adapted(self._made(count))
+        with _explained():
+            vector = self.config.vector.make(self, count)
+            vector = None if vector is None else self._wrapped(vector)
+        return self._adapted(self._made() if vector is None else vector)
 
     def _adapted(self, env: AnyEnv) -> AnyEnv:
         try:
@@ -73,11 +86,11 @@ class EnvFactory:
             env.close()
             raise
 
-    def _made(self, count: int) -> Env | VectorEnv:
+    def _made(self) -> Env | VectorEnv:
         config = self.config
         with _explained():
             if self.make:
-                env = self.make(**untagged(config.kwargs))
+                env = self.make(**self.kwargs)
                 if not isinstance(env, gymnasium.Env | VectorEnv):
                     raise InputError(f"the factory should return a Gymnasium env, not a {type(env).__name__}")
                 for space in ("observation_space", "action_space"):
@@ -88,30 +101,8 @@ class EnvFactory:
                 if config.max_episode_steps:
                     env = with_time_limit(env, config.max_episode_steps)
                 return self._wrapped(env)
-            spec = env_spec(str(config.id))
-            if config.vector == "native" or spec.entry_point is None:
-                if spec.vector_entry_point is None:
-                    raise InputError(("vector", f"{spec.id} has no native vector env; use sync or subprocess"))
-                return self._wrapped(self._native(spec, count))
-        return self._single()
-
-    def _native(self, spec: EnvSpec, count: int) -> VectorEnv:
-        limit = self.config.max_episode_steps
-        options = untagged(self.config.kwargs) | ({"max_episode_steps": limit} if limit else {})
-        if str(spec.vector_entry_point).startswith("ale_py") and options.get("reward_clipping", True):
-            # ALE would clip by itself, and the game's score would be lost.
-            env = gymnasium.make_vec(spec, count, "vector_entry_point", **options | {"reward_clipping": False})
-            return gymnasium.wrappers.vector.ClipReward(env, -1, 1)
-        return gymnasium.make_vec(spec, count, "vector_entry_point", **options)
-
-    def _single(self) -> Env:
-        config = self.config
-        options: dict[str, Any] = {
-            "max_episode_steps": config.max_episode_steps,
-            "disable_env_checker": True,
-        } | untagged(config.kwargs)
-        with _explained():
-            return self._wrapped(gymnasium.make(env_spec(str(config.id)), **options))
+            options: dict[str, Any] = {"max_episode_steps": config.max_episode_steps, "disable_env_checker": True}
+            return self._wrapped(gymnasium.make(self.registration, **options | self.kwargs))
 
     def _wrapped(self, env: AnyEnv) -> AnyEnv:
         for wrapper in self.config.wrappers:

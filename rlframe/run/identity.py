@@ -65,12 +65,12 @@ def _data(config: RunConfig, env: MakeEnv | None) -> list[Any]:
 
 
 def _code(config: RunConfig, env: MakeEnv | None) -> tuple[Any, ...]:
-    vector = config.env.vector == "native"
+    vector = config.env.vector.vector_wrappers
     factory, texts = EnvFactory(config.env, env), _texts([config.env.to_config(), config.agent.to_config()])
     return (
         factory.make or _registration(str(config.env.id)),
         [wrapper_class(wrapper["name"], vector=vector) for wrapper in config.env.wrappers],
-        [type(component) for component in components(config.agent)],
+        [type(component) for component in components([config.agent, config.env])],
         [_plugin_module(source) for source in registry.added_sources()],
         [file_content(text) for text in texts if _may_be_a_file(text)],
         [Module("rlframe"), Module("rlframe_plugins"), sys.version_info[:2], *map(version, sorted(VERSIONED))],

@@ -60,7 +60,7 @@ def _drawing() -> Iterator[None]:
 def rendering_env(factory: EnvFactory) -> Env:
     """One env that draws pictures or, failing that, text. A user's factory chooses the mode itself."""
     config = factory.config
-    if config.vector == "native" and config.wrappers:
+    if config.vector.vector_wrappers and config.wrappers:
         raise InputError(("video", "needs a single env, to which the run's vector wrappers do not apply"))
     with closing(factory()) as env:
         offered = [env.render_mode] if factory.make else env.metadata.get("render_modes", [])

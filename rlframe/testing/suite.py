@@ -10,7 +10,19 @@ from typing import Any, Literal
 
 from rlframe.errors import InputError, place
 from rlframe.run.processes import reusing_workers
-from rlframe.testing import agents, buffers, estimators, launchers, loggers, models, networks, parts, solvers, specs
+from rlframe.testing import (
+    agents,
+    buffers,
+    estimators,
+    launchers,
+    loggers,
+    models,
+    networks,
+    parts,
+    solvers,
+    specs,
+    vectors,
+)
 from rlframe.testing.trial import quickened
 from rlframe.testing.verdict import Case, CheckFailed, NotApplicable
 from rlframe.wiring import registry
@@ -25,6 +37,7 @@ _CASES: dict[str, Callable[[Any], Iterable[Case]]] = {
     "model": models.cases,
     "network": networks.cases,
     "solver": solvers.cases,
+    "vector": vectors.cases,
     **dict.fromkeys(parts.HOSTS, parts.cases),
 }
 _UNLOADABLE = "a dependency is not installed, the module has an error, or the entry point names the wrong object"

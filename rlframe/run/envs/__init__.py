@@ -1,7 +1,7 @@
 """N envs behind one interface, wherever they run."""
 
 from collections.abc import Callable
-from itertools import count as numbers
+from dataclasses import replace
 
 from gymnasium.vector import VectorEnv
 
@@ -10,11 +10,8 @@ from rlframe.interfaces.agent import AgentSpec
 from rlframe.interfaces.records import FIELDS
 from rlframe.run.codecs import Codecs
 from rlframe.run.envs.batch import EnvFailure, Envs, NotFinite, refuse_repeats
-from rlframe.run.envs.local import LocalEnvs
 from rlframe.run.envs.native import NativeEnvs
-from rlframe.run.envs.workers import WorkerEnvs
 from rlframe.run.factory import EnvFactory
-from rlframe.run.memory import make_envs
 from rlframe.run.wrappers import describe_env, single_spaces
 from rlframe.spaces import Actions, Observations
 
@@ -36,24 +33,21 @@ def open_envs(
         raise InputError(("agent", f"info_keys should be a tuple, as in ({agent.info_keys!r},)"))
     if taken := [key for key in agent.info_keys if key in (*FIELDS, "extras")]:
         raise InputError(("agent", f"info_keys has {taken[0]!r}, as every transition does; rename it in a wrapper"))
+    if factory.scoring:
+        vector = factory.config.vector.for_evaluation()
+        factory = replace(factory, config=factory.config.model_copy(update={"vector": vector}))
     first = factory.first(count)
-    envs: Envs | None = None
     try:
         codecs = codecs or Codecs.of(agent, *single_spaces(first))
         codecs.refuse_other_spaces(*single_spaces(first))
         check(*codecs, first.num_envs if isinstance(first, VectorEnv) else count)
         description = describe_env(first)
         if isinstance(first, VectorEnv):
-            envs = NativeEnvs(first, *codecs)
-        elif factory.config.vector != "subprocess":
-            number = numbers(1)
-            others = make_envs(lambda: factory.numbered(next(number)), count - 1)
-            envs = LocalEnvs([first, *others], *codecs)
-        elif codecs.observations.awaits_origin:  # The workers get copies of the codecs, which must agree.
-            codecs.observations.encode([first.reset(seed=0)[0]])
-    finally:
-        if envs is None:
-            first.close()
-    opened: Envs = envs or WorkerEnvs(factory, count, *codecs)
-    opened.description, opened.info_keys = description, () if factory.scoring else agent.info_keys
-    return opened
+            envs: Envs = NativeEnvs(first, *codecs)
+        else:
+            envs = factory.config.vector.open(first, factory, count, *codecs)
+    except BaseException:
+        first.close()
+        raise
+    envs.description, envs.info_keys = description, () if factory.scoring else agent.info_keys
+    return envs
