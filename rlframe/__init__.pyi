@@ -1,3 +1,4 @@
+from . import compiled as compiled
 from . import testing as testing
 from .deep.off_policy_spec import DeterministicPolicySpec as DeterministicPolicySpec
 from .deep.off_policy_spec import OffPolicySpec as OffPolicySpec
