@@ -9,7 +9,6 @@ import dis
 import hashlib
 import pickle
 import sys
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum
@@ -22,10 +21,11 @@ import numba
 import numpy as np
 from numba.core import caching, serialize
 
+from rlframe.checked_files import read_checked, write_checked
+
 _LIBRARIES = {"numba", "numpy", *sys.stdlib_module_names}
 """Their functions are known by name, and by the versions below."""
 _VERSIONS = sys.version, numba.__version__, np.__version__
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def keep_on_disk(dispatcher: Any, function: Callable[..., Any]) -> None:
@@ -45,32 +45,22 @@ class _Entries:
         self.function, self.folder, self.name = function, folder, name
 
     def load(self, key: Any) -> Any:
-        with suppress(OSError, _Opaque):
-            stored = self._path(key).read_bytes()
-            checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-            if checksum == self._checksum(payload):
-                with suppress(ImportError, AttributeError):  # The class of an argument has moved since.
-                    stored_key, code = pickle.loads(payload)
-                    return code if stored_key == key else None
+        with suppress(_Opaque, ImportError, AttributeError):  # The last two: the class of an argument has moved since.
+            if payload := read_checked(self._path(key), self._contents()):
+                stored_key, code = pickle.loads(payload)
+                return code if stored_key == key else None
         return None
 
     def save(self, key: Any, code: Any) -> None:
-        path, payload = self._path(key), serialize.dumps((key, code))
-        partial = path.with_suffix(f".{uuid.uuid4().hex[:16]}")
-        with suppress(OSError, _Opaque):
-            try:
-                partial.write_bytes(self._checksum(payload) + payload)
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
+        with suppress(_Opaque):
+            write_checked(self._path(key), self._contents(), serialize.dumps((key, code)))
 
     def _path(self, key: Any) -> Path:
         signature, processor = key[:2]
         return self.folder / f"{self.name}.{hashlib.sha256(repr((signature, processor)).encode()).hexdigest()[:16]}.nbc"
 
-    def _checksum(self, payload: bytes) -> bytes:
-        contents = _VERSIONS, _function(self.function, [])
-        return hashlib.sha256(repr(contents).encode() + payload).digest()
+    def _contents(self) -> str:
+        return repr((_VERSIONS, _function(self.function, [])))
 
 
 class _Opaque(Exception):

@@ -25,6 +25,7 @@ from torch import Tensor, distributions, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rlframe.deep.executor.lowering import lower
+from rlframe.deep.executor.native.program import Program
 from rlframe.deep.executor.recording import Recording, layout, moved, tensors
 from rlframe.deep.executor.tape import Tape
 from rlframe.deep.torch_internals import DispatchMode
@@ -303,8 +304,7 @@ def without_rounding(operation, generator):
         args, kwargs = copied((operation.args, operation.kwargs))
         sizes = [x.nan_to_num(0, 0, 0).abs().max().item() for x in tensors(args) if x.is_floating_point() and x.numel()]
         wanted = operation.function(*args, **kwargs)
-        for kernel in kernels:
-            kernel()
+        Program(kernels)()
         if problem := difference(result, wanted, scale=max([1, *sizes])):
             raise WrongKernel(f"{operation.function} gives {problem}")
         result.copy_(wanted)

@@ -1,7 +1,7 @@
 """The promise of a replay, and its audit, in real agents and runs."""
 
 import re
-from functools import partial
+from operator import mul
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -14,8 +14,10 @@ from torch import nn
 import rlframe
 from replaying import UNIT, made
 from rlframe.deep import Executor, torch_internals
-from rlframe.deep.executor import audit, executor, layer_kernels, loops, replay, tape
-from rlframe.deep.executor.numpy_kernels import RULES
+from rlframe.deep.executor import audit, executor, replay, tape
+from rlframe.deep.executor.native.instructions import Instruction, each
+from rlframe.deep.executor.native.ir import where
+from rlframe.deep.executor.rules import RULES
 from rlframe.wiring import registry
 from rlframe_plugins.models.ensemble_spec import Ensemble
 from rlframe_plugins.networks.layers_spec import MLP
@@ -163,31 +165,40 @@ def test_audits_thin_out_to_a_bounded_interval(monkeypatch):
 
 
 def wrong_adam(from_step):
-    def step(x, gradient, mean, square, count, lr, *options, right=loops.adam):
-        right(x, gradient, mean, square, count, lr * np.float32(1.2 if count[0] >= from_step else 1), *options)
+    def too_high(lr, count):
+        return where(count >= from_step, 1.2 * lr, lr)
 
-    return step
+    def rule(*arguments, lr, right=RULES["_fused_adam"], **options):
+        rate = torch.empty(())
+        return [each(too_high, rate, lr, arguments[-1][0]), *right(*arguments, lr=rate, **options)]
+
+    return rule
 
 
 def test_a_wrong_kernel_is_never_used(monkeypatch, caplog):
-    monkeypatch.setattr(layer_kernels.loops, "adam", wrong_adam(from_step=1))
+    monkeypatch.setitem(RULES, "_fused_adam", wrong_adam(from_step=1))
     torch.testing.assert_close(run(SMALL_SAC), run(SMALL_SAC, "executor=eager"), atol=1e-4, rtol=1e-3)
     assert re.search("SACAgent.update runs eagerly.* differs, as the executor's kernel for _fused_adam_", caplog.text)
 
 
 def test_a_kernel_that_goes_wrong_later_stops_the_run_and_names_the_tensor(monkeypatch):
-    monkeypatch.setattr(layer_kernels.loops, "adam", wrong_adam(from_step=20))
+    monkeypatch.setitem(RULES, "_fused_adam", wrong_adam(from_step=20))
     with pytest.raises(rlframe.RunError, match=r"at call 32: PPOAgent\.\S+(weight|bias|log_std) differs.*_fused_adam_"):
         run(SMALL_PPO, steps=2000)
 
 
 def test_a_kernel_that_is_off_by_one_percent_is_caught(monkeypatch, caplog):
-    def tanh(out, x):
-        return [partial(np.tanh, x, out), partial(np.multiply, out, np.float32(1.01), out)]
-
-    monkeypatch.setitem(RULES, "tanh", tanh)
+    monkeypatch.setitem(RULES, "tanh", lambda out, x, right=RULES["tanh"]: [*right(out, x), each(mul, out, out, 1.01)])
     run(SMALL_PPO, steps=64)
     assert "the executor's kernel for tanh is wrong" in caplog.text
+
+
+def test_a_wrong_fusion_is_caught(monkeypatch, caplog):
+    monkeypatch.setattr(Instruction, "_overlap", lambda *_: False)
+    function = Executor(object(), CPU, seed=0, replayable=True).compile("f", lambda x: (y := x + 1) * y.T)
+    x = np.arange(40.0 * 40).reshape(40, 40)
+    np.testing.assert_allclose(function(x), (x + 1) * (x + 1).T)
+    assert "the result differs, as the executor fused" in caplog.text
 
 
 def test_a_wrong_rewrite_is_caught(monkeypatch, caplog):
@@ -289,7 +300,7 @@ def test_lending_an_agent_lends_its_model():
 
 
 def test_no_checkpoint_holds_calls_that_an_audit_would_reject(monkeypatch):
-    monkeypatch.setattr(layer_kernels.loops, "adam", wrong_adam(from_step=20))
+    monkeypatch.setitem(RULES, "_fused_adam", wrong_adam(from_step=20))
     agent = {"name": "ppo", "rollout_steps": 8, "batch_size": 8, "epochs": 1}
     with pytest.raises(rlframe.RunError, match="at call 22"):
         run(agent, "out=stopped", "checkpoint_every=88", steps=400)

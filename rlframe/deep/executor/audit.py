@@ -9,11 +9,10 @@ from contextlib import nullcontext, suppress
 from itertools import chain, compress, repeat
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from rlframe.deep.executor.numpy_kernels import Calls
+from rlframe.deep.executor.native.program import Program
 from rlframe.deep.executor.randomness import GeneratorScope
 from rlframe.deep.executor.recording import Operation, moved, storage, tensors, whole
 from rlframe.deep.executor.tape import Tape
@@ -57,14 +56,27 @@ class Audit:
                 return memory[index]
         return None if torch.equal(self.generator.get_state(), self.streams[1]) else "the random stream"
 
-    @np.errstate(all="ignore")
     def fault(self, tape: Tape) -> str | None:
         """What is wrong with a tape of the same operations as the eager call's; None if it only rounds differently."""
         self.restore()
-        for (operation, calls), used in zip(tape.steps, tape.used, strict=True):
-            if not _step(operation, calls, used, self.generator):
+        programs = [Program(works) for _, works in tape.steps]
+        for (operation, _), program, used in zip(tape.steps, programs, tape.used, strict=True):
+            if not _step(operation, program, used, self.generator):
                 return f"the executor's kernel for {operation.name} is wrong"
-        return None if self.difference(tape.result) is None else "the executor rearranged its operations wrongly"
+        if self.difference(tape.result) is not None:
+            return "the executor rearranged its operations wrongly"
+        # Fusing changes no rounding, so here too nothing can grow.
+        self.restore()
+        for program in programs:
+            program()
+        unfused = Audit(
+            tape.result, [(memory, before) for memory, before, _ in self.changed], self.generator, self.streams[0]
+        )
+        self.restore()
+        for block in tape.blocks:  # What the steps left there must not stand in for a value that is missing.
+            block.fill_(255)  # type: ignore[attr-defined]
+        tape()
+        return None if unfused.difference(tape.result) is None else "the executor fused its kernels wrongly"
 
 
 def _named(result: Any) -> dict[str, Tensor]:
@@ -93,7 +105,7 @@ def _largest(tensor: Tensor) -> float:
     return float(tensor.abs().nan_to_num_(0, 0).max()) if tensor.numel() else 0.0
 
 
-def _step(operation: Operation, calls: Calls, used: list[bool], generator: torch.Generator) -> bool:
+def _step(operation: Operation, program: Program, used: list[bool], generator: torch.Generator) -> bool:
     """Whether the kernel agrees with torch's. It leaves torch's outcome, for the next step."""
     stream, given = generator.get_state(), _copied(operation)
 
@@ -110,8 +122,7 @@ def _step(operation: Operation, calls: Calls, used: list[bool], generator: torch
         return list(zip(outputs(copy), chain(befores, repeat(0.0)), strict=False))
 
     torchs = in_torch()
-    for call in calls:
-        call()
+    program()
     for index, (got, (wanted, before)) in enumerate(zip(outputs(operation), torchs, strict=True)):
         if (apart := _apart(got, wanted, before) is not None) and got.is_floating_point():
             # Where terms cancel, the error is in proportion to the terms and not to what is left of them.

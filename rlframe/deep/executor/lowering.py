@@ -1,6 +1,5 @@
 """Chooses the kernel that repeats one operation: a rule's where there is a faster one, else torch's own."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -8,21 +7,20 @@ from typing import Any
 import torch
 from torch import Tag, Tensor
 
-from rlframe.deep.executor import choice_kernels, layer_kernels  # noqa: F401  They add their rules.
-from rlframe.deep.executor.numpy_kernels import ANY_SIZE, ANY_TYPE, RULES, Calls
+from rlframe.deep.executor import products  # noqa: F401  It adds its rules.
+from rlframe.deep.executor.formulas import FORMULAS
+from rlframe.deep.executor.native.instructions import KINDS
+from rlframe.deep.executor.native.program import Work
 from rlframe.deep.executor.randomness import GeneratorScope
-from rlframe.deep.executor.recording import Operation, map_tensors, tensors
+from rlframe.deep.executor.recording import Operation, tensors
+from rlframe.deep.executor.rules import ANY_TYPE, RULES, Works, takes
 from rlframe.deep.torch_internals import direct, schema
 
-MAY_OVERWRITE_INPUT = {"add", "sub", "mul", "div", "relu", "tanh", "threshold_backward", "tanh_backward"}
+MAY_OVERWRITE_INPUT = {*FORMULAS, "clamp", "where", "masked_fill"}
 """Operations whose kernels are still right when the result lies on top of an input."""
 
-# A call costs about 0.4 µs in NumPy and 2 to 4 µs in torch, whose kernels are fused and threaded.
-_SMALL = 2**14
-_LARGE = 2**18
-_THREADED = {"threshold_backward", "tanh_backward", "copy", "_fused_adam", "lerp", "dot"}
-"""Beyond ``_LARGE`` elements, several threads in torch beat one in these rules."""
-_NUMPY_TYPES = {torch.float32, torch.int64, torch.bool, torch.uint8}
+FILLS = {"rand": Tensor.uniform_, "rand_like": Tensor.uniform_, "randn": Tensor.normal_, "randn_like": Tensor.normal_}
+"""Draws that depend on nothing but the generator."""
 _DIRECT: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "relu": lambda out, x: torch.clamp_min(x, 0, out=out),
     "clone": Tensor.copy_,
@@ -31,31 +29,25 @@ _DIRECT: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 """These have no kernel of their own that writes into given memory. This is what torch runs for them."""
 
 
-def lower(operation: Operation, generator: torch.Generator) -> Calls:
+def lower(operation: Operation, generator: torch.Generator) -> Sequence[Work]:
     if operation.random:
-        return _random(operation, generator)
-    calls = _in_numpy(operation)
-    return [_in_torch(operation)] if calls is None else calls
+        return [_random(operation, generator)]
+    works = _by_rule(operation)
+    return [_in_torch(operation)] if works is None else works
 
 
-def _in_numpy(operation: Operation) -> Calls | None:
+def _by_rule(operation: Operation) -> Works:
     name, out = operation.name.removesuffix("_"), operation.result
     if (rule := RULES.get(name)) is None or not isinstance(out, Tensor | None):
         return None
-    if any(tensor.dtype not in _NUMPY_TYPES for tensor in tensors(out) + operation.inputs()):
+    types = {tensor.dtype for tensor in operation.inputs()}
+    if not (KINDS.keys() >= types and (out is None or out.dtype in KINDS)):
         return None
-    if name not in ANY_TYPE and any(tensor.dtype != torch.float32 for tensor in operation.inputs()):
+    if name not in ANY_TYPE and types != {torch.float32}:
         return None
-    if name not in ANY_SIZE and out is not None and out.numel() > _SMALL:
+    if not takes(rule, 1 + len(operation.args), tuple(operation.kwargs)):  # An overload or an option that it lacks.
         return None
-    if name in _THREADED and operation.inputs()[0].numel() > _LARGE and torch.get_num_threads() > 1:
-        return None
-    array, args, kwargs = map_tensors(Tensor.numpy, (out, operation.args, operation.kwargs))
-    try:
-        inspect.signature(rule).bind(array, *args, **kwargs)
-    except TypeError:  # An overload or an option that the rule does not know.
-        return None
-    return rule(array, *args, **kwargs)
+    return rule(out, *operation.args, **operation.kwargs)
 
 
 def _in_torch(operation: Operation) -> Callable[[], Any]:
@@ -93,15 +85,14 @@ def _copy_all(compute: Callable[[], Sequence[Any]], places: list[Tensor]) -> Non
         place.copy_(value)
 
 
-def _random(operation: Operation, generator: torch.Generator) -> Calls:
+def _random(operation: Operation, generator: torch.Generator) -> Work:
     """Draw from the executor's generator, exactly as the eager call does."""
-    fill = {"rand": Tensor.uniform_, "randn": Tensor.normal_}.get(operation.name.removesuffix("_like"))
-    if fill:
-        return [partial(fill, operation.result, generator=generator)]
+    if fill := FILLS.get(operation.name):
+        return partial(fill, operation.result, generator=generator)
     call = _in_torch(operation)
 
     def draw() -> None:
         with GeneratorScope(generator):
             call()
 
-    return [draw]
+    return draw

@@ -6,12 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rlframe.deep.executor.lowering import FILLS, MAY_OVERWRITE_INPUT
+from rlframe.deep.executor.products import rearranged
 from rlframe.deep.executor.recording import Operation, layout, lifetimes, map_tensors, moved, storage, tensors
-from rlframe.deep.torch_internals import ADDMM_ACTIVATION
+
+_PRODUCTS = ("mm", "addmm")
 
 
 def simplified(operations: list[Operation], result: Any) -> list[Operation]:
-    operations = _fused(_needed(_once(_variable(operations), result), result), result)
+    operations = _needed(_once(_variable(operations), result), result)
+    operations = _draws_first(_factors_arranged(_products_last(operations)))
     return _joined_in_place([each for operation in operations for each in _coalesced(operation)], result)
 
 
@@ -62,18 +66,45 @@ def _needed(operations: list[Operation], result: Any) -> list[Operation]:
     return kept[::-1]
 
 
-def _fused(operations: list[Operation], result: Any) -> list[Operation]:
-    """Join each linear layer with its ReLU, where nothing else reads what lies between them."""
-    uses = Counter(map(storage, tensors(result) + [x for operation in operations for x in operation.inputs()]))
-    kept: list[Operation] = []
+def _products_last(operations: list[Operation]) -> list[Operation]:
+    """Move a product down to the elementwise operation that first reads it, with which it can then be fused."""
+    before: dict[int, int] = {}
+    waiting: dict[int, int] = {}
+    for index, operation in enumerate(operations):
+        read = [waiting.pop(key) for key in map(storage, operation.inputs()) if key in waiting]
+        if operation.changes():
+            waiting.clear()
+        elif read and operation.name in MAY_OVERWRITE_INPUT:
+            before[max(read)] = index
+        elif operation.name in _PRODUCTS:
+            waiting[storage(operation.result)] = index
+    return [operations[index] for index in sorted(range(len(operations)), key=lambda i: (before.get(i, i), i))]
+
+
+def _factors_arranged(operations: list[Operation]) -> list[Operation]:
+    """Copy weights into the layout that their products need, once for as long as they stay the same."""
+    copies: dict[int, dict[Any, Tensor]] = {}
+    kept = []
     for operation in operations:
-        if kept and (kept[-1].name, operation.name) == ("addmm", "relu") and not (kept[-1].kwargs or operation.kwargs):
-            between, given = kept[-1].result, operation.args[0]
-            if storage(between) == storage(given) and layout(between) == layout(given) and uses[storage(given)] == 1:
-                kept[-1] = Operation(ADDMM_ACTIVATION, kept[-1].args, {}, operation.result)
-                continue
+        if operation.name in _PRODUCTS and not operation.kwargs and operation.result.dtype == torch.float32:
+            *bias, x, y = operation.args
+            if (room := rearranged(x, y)) is not None:
+                copy = copies.setdefault(storage(y), {}).setdefault((layout(y), room.stride()), room)
+                if copy is room:
+                    kept.append(Operation(torch.ops.aten.clone.default, (y,), {}, room))
+                operation = Operation(operation.function, (*bias, x, copy), {}, operation.result)
+        for tensor in operation.changes():
+            copies.pop(storage(tensor), None)
         kept.append(operation)
     return kept
+
+
+def _draws_first(operations: list[Operation]) -> list[Operation]:
+    """torch makes the draws, so in their own places each would cut the program in two."""
+    draws = [operation for operation in operations if operation.random]
+    if any(operation.name not in FILLS or operation.changes() for operation in draws):
+        return operations
+    return draws + [operation for operation in operations if not operation.random]
 
 
 def _coalesced(operation: Operation) -> list[Operation]:

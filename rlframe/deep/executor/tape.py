@@ -1,17 +1,15 @@
-"""What repeats a recording: on a CPU a flat list of kernel calls on preallocated memory, on a GPU a CUDA graph."""
+"""What repeats a recording: on a CPU a program of kernels on preallocated memory, on a GPU a CUDA graph."""
 
 import gc
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable
-from contextvars import copy_context
-from operator import call
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from rlframe.deep.executor.lowering import MAY_OVERWRITE_INPUT, lower
+from rlframe.deep.executor.native.program import Freed, Program, Work, fused
 from rlframe.deep.executor.randomness import GeneratorScope
 from rlframe.deep.executor.recording import Operation, layout, lifetimes, map_tensors, moved, storage, tensors
 from rlframe.deep.executor.rewrites import simplified
@@ -24,18 +22,19 @@ class Tape:
         operations = simplified(operations, result)
         memory = Memory(operations, result)
         placed = [memory.place(index, operation) for index, operation in enumerate(operations)]
-        self.steps = [(operation, lower(operation, generator)) for operation in placed]
-        self.calls = [each for _, calls in self.steps for each in calls]
+        self.steps = [(operation, lower(operation, generator)) for operation, _ in placed]
+        """Each operation and its own work, unfused, for an audit to step through."""
+        works: list[Work | Freed] = []
+        for (_, lowered), (_, freed) in zip(self.steps, placed, strict=True):
+            works += [*lowered, freed]
+        self.program, self.blocks = Program(fused(works)), set(memory.blocks.values())
         self.result = map_tensors(memory.view, result)
         read = {storage(tensor) for tensor in tensors(result)}.union(*(operation.reads() for operation in operations))
         self.used = [[storage(tensor) in read for tensor in tensors(operation.result)] for operation in operations]
         """For each step, which of its results matter. torch leaves some of the others uninitialised."""
-        with np.errstate(all="ignore"):  # As in torch. The loop checks what comes out.
-            self._quietly = copy_context().run  # To enter that state anew would take as long as a small layer.
-        self._drain = deque[Any](maxlen=0).extend  # Runs through an iterator in C.
 
     def __call__(self) -> None:
-        self._quietly(self._drain, map(call, self.calls))
+        self.program()
 
 
 class Memory:
@@ -50,7 +49,7 @@ class Memory:
         block = self.blocks.get(storage(tensor))
         return tensor.detach() if block is None else moved(tensor, block)  # A parameter or an input stays in place.
 
-    def place(self, index: int, operation: Operation) -> Operation:
+    def place(self, index: int, operation: Operation) -> tuple[Operation, Freed]:
         inputs, created = operation.inputs(), operation.creates()
         ending = [key for key in dict.fromkeys(map(storage, inputs + created)) if self.last_use[key] == index]
         for tensor in inputs + created:  # A temporary of several parts may first be met as the target of a copy.
@@ -61,7 +60,6 @@ class Memory:
                 key
                 for key in ending
                 if operation.name in MAY_OVERWRITE_INPUT
-                and tensor.numel() > 1  # NumPy takes a slow path where a single number overlaps itself.
                 and key in self.blocks
                 and self.blocks[key].nbytes() == size
                 and all(layout(other) == layout(tensor) for other in inputs if storage(other) == key)
@@ -72,10 +70,10 @@ class Memory:
             else:
                 block = self.free[size].pop() if self.free[size] else torch.UntypedStorage(size)
             self.blocks[storage(tensor)] = block
-        for key in ending:
-            if key in self.blocks:
-                self.free[self.blocks[key].nbytes()].append(self.blocks[key])
-        return operation.map(self.view)
+        freed = [self.blocks[key] for key in ending if key in self.blocks]
+        for block in freed:
+            self.free[block.nbytes()].append(block)
+        return operation.map(self.view), Freed({block.data_ptr() for block in freed})
 
 
 class CudaGraph:
