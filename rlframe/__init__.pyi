@@ -6,6 +6,7 @@ from .deep.off_policy_spec import QNetworkSpec as QNetworkSpec
 from .deep.on_policy_spec import OnPolicySpec as OnPolicySpec
 from .deep.part_specs import DistributionSpec as DistributionSpec
 from .deep.part_specs import ExplorationSpec as ExplorationSpec
+from .deep.part_specs import MemorySpec as MemorySpec
 from .deep.part_specs import NoiseSpec as NoiseSpec
 from .deep.part_specs import OptimizerSpec as OptimizerSpec
 from .deep.spec import DeepSpec as DeepSpec

@@ -19,6 +19,7 @@ from .losses import critic_errors as critic_errors
 from .losses import error as error
 from .losses import ratio_metrics as ratio_metrics
 from .losses import standardized as standardized
+from .memory import Memory as Memory
 from .modes import exploring as exploring
 from .modes import inference as inference
 from .off_policy import OffPolicyAgent as OffPolicyAgent

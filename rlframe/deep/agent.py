@@ -14,9 +14,10 @@ from rlframe.deep.executor import Executor
 from rlframe.deep.executor.batching import by_rows
 from rlframe.deep.executor.randomness import GeneratorScope
 from rlframe.deep.hardware import choose_device, choose_threads, computing
-from rlframe.deep.modes import exploring, find_statistics_layers, inference
+from rlframe.deep.modes import build_network, exploring, inference
 from rlframe.deep.normalization import ObservationNormalizer
 from rlframe.deep.optimizer import Optimizer
+from rlframe.deep.recurrence import Recurrence
 from rlframe.deep.spec import DeepSpec
 from rlframe.errors import InputError, RunError, unknown
 from rlframe.interfaces.agent import Agent
@@ -56,6 +57,9 @@ class DeepAgent(OnDevice, Agent, Generic[SpecT]):
     policy: nn.Module
     """``policy(obs, mask, explore)``: normalised observations [N,...] to actions."""
 
+    _recurrence: Recurrence | None = None
+    """With a memory: the state of each env's history."""
+
     policy_attributes: ClassVar[tuple[str, ...]] = ("normalizer", "policy")
     transient: ClassVar[tuple[str, ...]] = ("device", "_schedules", "_has_optimizer")
 
@@ -77,12 +81,16 @@ class DeepAgent(OnDevice, Agent, Generic[SpecT]):
         placement: Any = self.device if self.device.type == "cuda" else nullcontext()
         with self.running(), placement, GeneratorScope(self.executor.generator):
             self.normalizer = ObservationNormalizer(context.observations, spec.normalize_obs)
+            if spec.memory and spec.remembers:
+                self._recurrence = Recurrence(spec.memory, context, self.normalizer)
             self._before_setup()
             self.setup()
+            if self._recurrence:
+                self._set_up_memory(self._recurrence)
             self._after_setup()
         if not self._has_optimizer and spec.optimizer != type(spec).default_of("optimizer"):
             raise InputError(("agent.optimizer", "would be ignored: this agent makes no optimiser with self.adam"))
-        self._act = self.executor.compile("act", self._choose)
+        self._act = self._compile_acting("act", self._choose)
 
     def _before_setup(self) -> None:
         """What a skeleton provides for its subclass's ``setup``."""
@@ -92,6 +100,17 @@ class DeepAgent(OnDevice, Agent, Generic[SpecT]):
 
     def _after_setup(self) -> None:
         """What a skeleton does with the networks that its subclass has made."""
+
+    def _set_up_memory(self, recurrence: Recurrence) -> None:
+        used = vars(self) if self.context.learning else self.policy_attributes or vars(self)
+        recurrence.lay_out(self.policy, [x for name in used if isinstance(x := getattr(self, name), nn.Module)])
+        self.acts_on_reward = recurrence.spec.last_reward
+        recurrence.state += 1
+        self.begin_episodes(np.arange(self.context.num_envs))
+        if recurrence.state.any():
+            raise InputError(
+                ("agent.memory", "would never be reset: this agent's begin_episodes does not call super()")
+            )
 
     def network(
         self,
@@ -104,7 +123,8 @@ class DeepAgent(OnDevice, Agent, Generic[SpecT]):
     ) -> nn.Module:
         """A new network, of the architecture that is configured for its role. One that takes actions is a critic.
 
-        It takes the observations, unless ``inputs`` is another space or a number of features.
+        It takes the observations, unless ``inputs`` is another space or a number of features. If the config has
+        a ``memory``, an actor or a critic of the observations gets one.
         """
         if role not in (None, *get_args(Role)):
             raise InputError(unknown("role of a network", str(role), get_args(Role)))
@@ -116,9 +136,10 @@ class DeepAgent(OnDevice, Agent, Generic[SpecT]):
             action_size=action_size,
             output_gain=output_gain,
         )
-        network = self.spec.network_for(shape.role).build(shape)
-        find_statistics_layers(network, shape.observations.shape, *([(action_size,)] if action_size else []))
-        return network
+        spec = self.spec.network_for(shape.role)
+        if self._recurrence and inputs is None and shape.role != "model":
+            return self._recurrence.network(shape, spec)
+        return build_network(spec, shape)
 
     def adam(
         self,
@@ -158,17 +179,42 @@ class DeepAgent(OnDevice, Agent, Generic[SpecT]):
 
         def predict(obs: Tensor, *rest: Tensor) -> Any:
             with inference(*(held for held in vars(self).values() if isinstance(held, nn.Module))):
-                return function(self.normalizer(obs), *rest)
+                return function(obs, *rest)
 
-        return by_rows(self.executor, name, predict, usual or [2**power for power in range(4, 12)])
+        sizes = usual or [2**power for power in range(4, 12)]
+        return self._on_rows(lambda on_tensors: by_rows(self.executor, name, on_tensors, sizes), predict)
+
+    def _on_rows(self, compile_: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
+        """Compile a function of normalised observations, each on its own, into one of arrays."""
+        if self._recurrence:
+            return self._recurrence.on_rows(compile_, function)
+        compiled: Callable[..., Any] = compile_(self._normalizing(function))
+        return compiled
+
+    def _compile_acting(self, name: str, function: Callable[..., Tensor]) -> Callable[..., Any]:
+        """The same for a function of the envs' next observations and their masks, which a step calls once."""
+        if self._recurrence:
+            return self._recurrence.acting(partial(self.executor.compile, name), function)
+        return self.executor.compile(name, self._normalizing(function))
+
+    def _normalizing(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda obs, *rest, **flags: function(self.normalizer(obs), *rest, **flags)
+
+    def begin_episodes(self, envs: Array) -> None:
+        if self._recurrence:
+            self._recurrence.restart(envs)
 
     def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array | Choice:
         action: Array = self._act(obs, mask, explore=explore)
         return action
 
+    def after_step(self, envs: Array, action: Array, reward: Array) -> None:
+        if self._recurrence:
+            self._recurrence.after_step(envs, action, reward)
+
     def _choose(self, obs: Tensor, mask: Tensor | None, *, explore: bool) -> Tensor:
         with (exploring if explore else inference)(self.policy):
-            action: Tensor = self.policy(self.normalizer(obs), mask, explore)
+            action: Tensor = self.policy(obs, mask, explore)
         return action
 
     def policy_state(self) -> State:

@@ -12,7 +12,7 @@ A layer that its author put in eval mode stays there.
 """
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 
@@ -22,6 +22,7 @@ from torch import Tensor, nn
 from rlframe.deep.executor.randomness import GeneratorScope
 from rlframe.deep.policies import StochasticPolicy
 from rlframe.errors import InputError
+from rlframe.interfaces.network import NetworkShape, NetworkSpec
 
 log = logging.getLogger("rlframe")
 
@@ -43,6 +44,13 @@ def statistics_layers(*modules: nn.Module) -> list[nn.Module]:
     """
     layers = (layer for module in modules for layer in module.modules())
     return [layer for layer in layers if getattr(layer, "track_running_stats", _has_buffers(layer))]
+
+
+def build_network(spec: NetworkSpec, shape: NetworkShape) -> nn.Module:
+    """With its layers that keep running statistics marked."""
+    network = spec.build(shape)
+    find_statistics_layers(network, shape.observations.shape, *([(shape.action_size,)] if shape.action_size else []))
+    return network
 
 
 def find_statistics_layers(network: nn.Module, *shapes: tuple[int, ...]) -> None:
@@ -67,12 +75,15 @@ def find_statistics_layers(network: nn.Module, *shapes: tuple[int, ...]) -> None
 
 
 class OnPolicyMode:
-    """Puts a policy in eval mode for good, or refuses it if that does not make it a function of one observation."""
+    """Puts a policy in eval mode for good, or refuses it if that does not make it a function of one observation.
 
-    def __init__(self, policy: StochasticPolicy, shape: tuple[int, ...]) -> None:
+    ``as_input`` makes a batch of observations one that the policy can take.
+    """
+
+    def __init__(self, policy: StochasticPolicy, shape: tuple[int, ...], as_input: Callable[[Tensor], Tensor]) -> None:
         def probe(obs: Tensor) -> Tensor:
             """Numbers [B] that are fixed by the distribution in each row."""
-            return policy.distribution(obs).log_prob(action)
+            return policy.distribution(as_input(obs)).log_prob(action)
 
         def with_same_draws(obs: Tensor) -> Tensor:
             with _same_draws(obs.device):
@@ -83,14 +94,14 @@ class OnPolicyMode:
         others[0] = obs[0]
         with _same_draws(obs.device):
             with inference(policy):
-                action = policy.distribution(obs).sample()
+                action = policy.distribution(as_input(obs)).sample()
                 repeated = with_same_draws(obs), with_same_draws(obs)
                 first, again, among_others = probe(obs), probe(obs), probe(others)
             with exploring(policy):
                 noisy = probe(obs)
         need = "an on-policy agent must know the probability with which each action was taken"
         if _differ(*repeated):
-            cure = "a network gets one observation at a time, so stack frames with a wrapper"
+            cure = "a network gets one observation at a time, so set agent.memory, or stack frames with a wrapper"
             raise InputError(("agent.network", f"remembers earlier calls, but {need}; {cure}"))
         if _differ(first, again):
             cure = "draw noise only `if self.training`, or use an off-policy agent"

@@ -8,12 +8,14 @@ As PopArt does for targets: a first layer computes W(o − μ)/σ + b. With new 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from rlframe.deep.agent import DeepAgent
+from rlframe.deep.chunks import seen
 from rlframe.deep.executor.batching import MAX_CHUNK
 from rlframe.deep.modes import OnPolicyMode, inference, random_rows
 from rlframe.deep.normalization import CLIP, ObservationNormalizer
@@ -38,10 +40,15 @@ class MovingStatistics:
         self.normalizer, self.policy, shape = agent.normalizer, policy, agent.context.observations.shape
         self.moves_normalizer = self.normalizer.running
         """A copy that is handed another agent's statistics turns it off."""
-        self.mode = OnPolicyMode(policy, shape)
+        as_input = agent._recurrence.first_steps if agent._recurrence else Tensor.detach
+        self.mode = OnPolicyMode(policy, shape, as_input)
         with inference(*networks):
-            self.layers = input_layers(networks, run, random_rows(shape, 0)) if self.normalizer.running else []
-        self._show = agent.executor.compile("move_statistics", self._show_to_policy, eager=True)
+            self.layers = (
+                input_layers(networks, run, as_input(random_rows(shape, 0))) if self.normalizer.running else []
+            )
+        self._show = agent._on_rows(
+            partial(agent.executor.compile, "move_statistics", eager=True), self._show_to_policy
+        )
 
     @contextmanager
     def around_update(self, steps: Transition, epochs: int, *, first: bool) -> Iterator[None]:
@@ -58,17 +65,18 @@ class MovingStatistics:
             self._move(steps.obs, keep_outputs=epochs > 1)
 
     def _move(self, obs: Array, *, keep_outputs: bool) -> None:
-        obs = obs.reshape(-1, *obs.shape[2:])
+        rows = obs.reshape(-1, *obs.shape[2:])
+        obs = seen(rows)
         if self.moves_normalizer and keep_outputs:
             update_and_recenter(self.normalizer, obs, self.layers)
         elif self.moves_normalizer:
             self.normalizer.update(obs)
         if self.mode.statistics:
-            self._show(obs[:: math.ceil(obs.size / MAX_CHUNK)])
+            self._show(rows[:: math.ceil(obs.size / MAX_CHUNK)])
 
     def _show_to_policy(self, obs: Tensor) -> None:
         with self.mode.moving_statistics():
-            self.policy.distribution(self.normalizer(obs))
+            self.policy.distribution(obs)
 
 
 def input_layers(modules: list[nn.Module], run: Callable[..., object], obs: Tensor) -> list[nn.Linear]:

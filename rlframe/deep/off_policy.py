@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import Any, NamedTuple, TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from rlframe.deep.agent import DeepAgent
@@ -12,9 +13,11 @@ from rlframe.deep.exploration import Exploration
 from rlframe.deep.greedy import GreedyPolicy
 from rlframe.deep.modes import exploring
 from rlframe.deep.off_policy_spec import OffPolicySpec
+from rlframe.deep.replayed import Replayed
 from rlframe.deep.targets import follow, target_of
 from rlframe.errors import InputError, RunError
 from rlframe.interfaces.agent import Metrics
+from rlframe.interfaces.buffer import ReplayBuffer
 from rlframe.interfaces.records import Array, Choice, Transition
 from rlframe.interfaces.state import State
 
@@ -75,11 +78,14 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         return True
 
     def begin_episodes(self, envs: Array) -> None:
+        super().begin_episodes(envs)
         if self.exploration:
             self.exploration.restart(envs)
 
     def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array | Choice:
         if explore and self.steps < self.spec.warmup_steps and self.context.learning:
+            if self._recurrence:
+                self._act(obs, mask, explore=False)  # The memory follows the warm-up too.
             return self.context.actions.random(self.rng, len(obs), mask)
         if not (explore and self.exploration):
             return super().act(obs, explore=explore, mask=mask)
@@ -89,7 +95,7 @@ class OffPolicyAgent(DeepAgent[SpecT]):
 
     def observe(self, transition: Transition) -> Metrics | None:
         spec, self._extras = self.spec, len(transition.extras)
-        self.buffer.add(transition)
+        self.buffer.add(self._recurrence.stamped(transition, with_next=False) if self._recurrence else transition)
         self.normalizer.update(transition.obs)
         metrics: dict[str, float] = {}
         # Step by step, so that updates and target moves come in the same order for any number of envs.
@@ -105,13 +111,16 @@ class OffPolicyAgent(DeepAgent[SpecT]):
 
     def learn(self) -> dict[str, float]:
         """One update from a fresh sample."""
-        s = self.buffer.sample(self.spec.batch_size, self.spec.gamma)
+        replayed = self._recurrence and Replayed.draw(self.buffer, self.spec, self._recurrence)
+        s = replayed.sample if replayed else self.buffer.sample(self.spec.batch_size, self.spec.gamma)
         if len(s.extras) < self._extras:
             raise RunError(f"this agent's steps have extras, which {type(self.buffer).__name__}.sample leaves out")
         batch = s.obs, s.next_obs, s.action, s.reward, s.discount, s.weight, s.mask, s.next_mask, s.extras
-        metrics: dict[str, Any] = self._update(batch, **self.flags())
+        metrics: dict[str, Any] = self._update(batch, *(replayed.history if replayed else ()), **self.flags())
         self.updates += 1
-        if "error" in metrics:
+        if "error" in metrics and replayed:
+            replayed.prioritize(self.buffer, metrics.pop("error"))
+        elif "error" in metrics:
             self.buffer.prioritize(s.slot, metrics.pop("error"))
         if self._followers and not self._target_every and self.targets_due():
             self._move_targets()
@@ -131,11 +140,14 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         self._target_every: int | None = getattr(self.spec, "target_every", None)
         if self.context.learning:
             self.buffer = self.spec.buffer.build(self.context)
-        self._update = on_batches(self.executor, "update", self._update_normalized, OffPolicyBatch)
-        self._action_values = self.executor.compile("action_values", self._explored_values)
+        update = self._update_on_sequences if self._recurrence else self._update_normalized
+        self._update = on_batches(self.executor, "update", update, OffPolicyBatch)
+        self._action_values = self._compile_acting("action_values", self._explored_values)
         self._move_targets = self.executor.compile("move_targets", self._follow)
 
     def _after_setup(self) -> None:
+        if self._recurrence and self.context.learning and type(self.buffer).sequences is ReplayBuffer.sequences:
+            self.buffer.sequences(1, 1)  # It says why it cannot, before the warm-up is spent.
         needs_values = self.exploration and type(self.exploration).choose is not Exploration.choose
         if needs_values and type(self.policy).forward is not GreedyPolicy.forward:
             raise InputError(("agent.exploration", "needs action values, but this policy has a forward of its own"))
@@ -143,7 +155,7 @@ class OffPolicyAgent(DeepAgent[SpecT]):
     def _explored_values(self, obs: Tensor, mask: Tensor | None) -> Tensor:
         assert isinstance(self.policy, GreedyPolicy)
         with exploring(self.policy):
-            return masked(self.policy.q(self.normalizer(obs)), mask)
+            return masked(self.policy.q(obs), mask)
 
     def _follow(self) -> None:
         for target, network in self._followers:
@@ -151,4 +163,13 @@ class OffPolicyAgent(DeepAgent[SpecT]):
 
     def _update_normalized(self, batch: OffPolicyBatch, **flags: Any) -> dict[str, Tensor]:
         obs, next_obs = self.normalizer(batch.obs), self.normalizer(batch.next_obs)
+        return self.update(batch._replace(obs=obs, next_obs=next_obs), **flags)
+
+    def _update_on_sequences(
+        self, batch: OffPolicyBatch, state: Tensor, restart: Tensor, final: Tensor, outcome: Tensor, **flags: Any
+    ) -> dict[str, Tensor]:
+        assert self._recurrence
+        rows = torch.arange(len(final), device=final.device)
+        obs = self._recurrence.sequences(batch.obs, state, restart, rows, self.spec.burn_in)
+        next_obs = self._recurrence.following(obs, final, batch.next_obs, outcome)
         return self.update(batch._replace(obs=obs, next_obs=next_obs), **flags)

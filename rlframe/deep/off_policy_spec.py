@@ -1,7 +1,7 @@
 """The settings that off-policy deep agents share."""
 
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, ClassVar, Self
 
 from rlframe.deep.part_specs import NoiseSpec
 from rlframe.deep.spec import WARMUP_OF_EACH_ENV, DeepSpec, critic_network_option, no_update
@@ -18,17 +18,30 @@ class OffPolicySpec(DeepSpec):
 
     buffer: ReplayBufferSpec = option("replay", "Holds past steps.")
     batch_size: int = option(256, "Transitions in one gradient step.", ge=1)
+    sequence_length: int = option(16, "With a memory, the successive transitions that a batch is made of.", ge=1)
+    burn_in: int = option(8, "With a memory, the steps before each sequence that only refresh its state.", ge=0)
     warmup_steps: int = option(1000, "Steps with uniform random actions, before any learning.", ge=0)
     train_every: int = option(1, "Steps, summed over envs, between two rounds of learning.", ge=1)
     gradient_steps: int = option(1, "Gradient steps in each round.", ge=1)
     tau: float = option(0.005, "The share of a network that its target takes over in one move; 1 copies.", gt=0, le=1)
+
+    with_memory: ClassVar[dict[str, Any]] = {
+        "network": {"name": "auto", "hidden": [64]},
+        "batch_size": 256,
+        "train_every": 4,
+    }
 
     @property
     def weight_copies(self) -> int:
         return 4
 
     def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
-        return [*super().memory_needs(context), batch_need(self.network, context, self.batch_size)]
+        states = self._states_need(context, getattr(self.buffer, "capacity", 0), "buffer.capacity")
+        needs = [*super().memory_needs(context), batch_need(self.network, context, self.batch_size), *states]
+        if self.remembers:
+            sequences = -(-self.batch_size // self.sequence_length)
+            needs.append(batch_need(self.network, context, sequences * self.burn_in, "burn_in"))
+        return needs
 
     def for_run(self, num_envs: int, steps: int) -> Self:
         """With many envs the default warm-up is longer, or learning would begin on the starts of episodes alone."""

@@ -4,15 +4,17 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from torch import Tensor, nn
 
 from rlframe.deep.agent import DeepAgent
+from rlframe.deep.chunks import Chunks, in_chunks, split_chunks
 from rlframe.deep.distributions import Distribution
 from rlframe.deep.episodes import EpisodeClock, WholeEpisodes
-from rlframe.deep.executor.batching import on_batches
+from rlframe.deep.executor.batching import MAX_CHUNK, on_batches
 from rlframe.deep.losses import explained_variance, ratio_metrics
 from rlframe.deep.modes import inference
 from rlframe.deep.moving_statistics import ASSESSED, MovingStatistics
@@ -68,7 +70,7 @@ class OnPolicyAgent(DeepAgent[SpecT]):
 
     def observe(self, transition: Transition) -> Metrics | None:
         spec = self.spec
-        self.buffer.add(transition)
+        self.buffer.add(self._recurrence.stamped(transition, with_next=True) if self._recurrence else transition)
         self.steps += len(transition.reward)
         if spec.discount_gradient and not spec.whole_episodes:  # Whole episodes all start at 0.
             self.clock.tick(transition)
@@ -76,6 +78,8 @@ class OnPolicyAgent(DeepAgent[SpecT]):
             return None
 
         steps = self.buffer.drain(spec.rollout_steps)
+        if self._recurrence:
+            steps = in_chunks(steps, min(spec.sequence_length, spec.batch_size or spec.sequence_length))
         if spec.normalize_reward:
             self.return_scale.update(steps, spec.gamma)
         # Observation statistics and schedules move after the update, so that it starts from the policy that acted.
@@ -130,14 +134,18 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         return {name: sum(report[name] for report in reports) / len(reports) for name in reports[0]}
 
     def minibatches(self, batch: OnPolicyBatch[Array]) -> Iterator[OnPolicyBatch[Array]]:
-        """Epochs of shuffled minibatches, equal in size to within one row."""
+        """Epochs of shuffled minibatches, equal in size to within one row or, with a memory, one chunk."""
         size = len(batch.obs)
         count = math.ceil(size / (self.spec.batch_size or size))
         for _ in range(self.spec.epochs):
             if count == 1:
                 yield batch
                 continue
-            for rows in np.array_split(self.rng.permutation(size), count):
+            if self._recurrence:
+                parts = split_chunks(batch.obs, count, self.rng)
+            else:
+                parts = np.array_split(self.rng.permutation(size), count)
+            for rows in parts:
                 yield batch.map(lambda array: array.take(rows, 0))  # noqa: B023 - It is called at once.
 
     @abstractmethod
@@ -166,7 +174,7 @@ class OnPolicyAgent(DeepAgent[SpecT]):
 
         Of a large batch it takes evenly spaced steps, unless a decision needs the ``whole``.
         """
-        if not whole and (stride := math.ceil(batch.obs.numel() / MAX_DIAGNOSED)) > 1:
+        if not (whole or self._recurrence) and (stride := math.ceil(batch.obs.numel() / MAX_DIAGNOSED)) > 1:
             batch = batch.map(lambda field: field[::stride])
         with inference(self.policy):
             log_prob = self.policy.distribution(batch.obs, batch.mask).log_prob(batch.action)
@@ -175,10 +183,21 @@ class OnPolicyAgent(DeepAgent[SpecT]):
     def compile(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         """Have the executor run ``function(batch, *tensors)`` as it runs ``update``. Call the result on arrays."""
 
+        recurrence = self._recurrence
+
         def normalized(batch: OnPolicyBatch[Tensor], *rest: Tensor) -> Any:
+            if recurrence:
+                return function(
+                    batch._replace(obs=recurrence.sequences(batch.obs, rest[0], rest[1], rest[2])), *rest[3:]
+                )
             return function(batch._replace(obs=self.normalizer(batch.obs)), *rest)
 
-        return on_batches(self.executor, name, normalized, OnPolicyBatch, eager=self._batches_vary)
+        def on_chunks(batch: OnPolicyBatch[Array], *rest: Array) -> Any:
+            obs, *history = Chunks.of(batch.obs)
+            return compiled(batch._replace(obs=obs), *history, *rest)
+
+        compiled = on_batches(self.executor, name, normalized, OnPolicyBatch, eager=self._batches_vary)
+        return on_chunks if recurrence else compiled
 
     # The rest of the agent's interface, and how it is put together.
 
@@ -220,6 +239,8 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         rows = max(spec.rollout_steps * envs, MANY_STEPS if spec.whole_episodes else 1)
         self._batches_vary = spec.whole_episodes and spec.rollout_steps * envs >= MANY_STEPS and not spec.batch_size
         self._assess = self.compile_rows("assess", self._log_prob_and_value, [rows])
+        if self._recurrence:
+            self._assess = self._in_chunks(self._log_prob_and_value)
         self._value = self.compile_rows("value", self.value, [min(rows, max(envs, rows // 16))])
         self._sample_and_assess = self.compile_rows("sample_and_assess", self._with_action, [envs])
         self._update = self.compile("update", self.update)
@@ -237,7 +258,25 @@ class OnPolicyAgent(DeepAgent[SpecT]):
         )
         plain = type(self).act is OnPolicyAgent.act and type(self.policy) is StochasticPolicy
         large = spec.shared_network and context.observations.size >= LARGE_OBSERVATION
-        self._assesses_while_acting = plain and large and not spec.whole_episodes
+        self._assesses_while_acting = plain and large and not (spec.whole_episodes or self._recurrence)
+
+    def _in_chunks(self, assess: Callable[..., dict[str, Tensor]]) -> Callable[..., dict[str, Array]]:
+        """``assess(obs, action, mask)`` on the chunks that ``update`` will see, so that its first ratio is 1."""
+
+        def on_tensors(batch: OnPolicyBatch[Tensor]) -> dict[str, Tensor]:
+            with inference(*self.trained_networks()):
+                return assess(batch.obs, batch.action, batch.mask)
+
+        def on_arrays(obs: Array, action: Array, mask: Array | None) -> dict[str, Array]:
+            batch: Any = OnPolicyBatch(obs, action, None, None, None, None, mask, {})
+            results = {name: np.empty(len(obs), np.float32) for name in ASSESSED}
+            for rows in split_chunks(obs, math.ceil(obs["obs"].size / MAX_CHUNK)):
+                for name, values in compiled(batch.map(itemgetter(rows))).items():
+                    results[name][rows] = values
+            return results
+
+        compiled = self.compile("assess_chunks", on_tensors)
+        return on_arrays
 
     def _log_prob_and_value(self, obs: Tensor, action: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
         distribution, value = self.distribution_and_value(obs, mask)

@@ -29,6 +29,7 @@ class OnPolicySpec(DeepSpec):
     rollout_steps: int = option(128, "Steps of each env between two updates.", ge=1)
     epochs: int = option(1, "Passes over each rollout.", ge=1)
     batch_size: int | None = option(None, "The most steps in one gradient step; null takes the rollout.", ge=1)
+    sequence_length: int = option(64, "With a memory, the most steps that a gradient flows back through.", ge=1)
     normalize_reward: bool = option(False, "Divide value targets by a running root mean square of the return.")
     log_std: float = option(0.0, "The initial log standard deviation of continuous actions.", ge=-10, le=2)
     shared_network: bool = option(False, "Let the policy and the critic share every layer but the last.")
@@ -36,6 +37,7 @@ class OnPolicySpec(DeepSpec):
         False, "Weight step t of an episode by γ^t, as the gradient of the discounted return from the start does."
     )
 
+    with_memory: ClassVar[dict[str, Any]] = {"network": {"name": "auto", "hidden": [64]}}
     has_critic: ClassVar[bool] = True
     shortest_rollout: ClassVar[int] = 5
     """Many envs shorten the default ``rollout_steps`` to no less, or the estimator would see too little future."""
@@ -56,13 +58,17 @@ class OnPolicySpec(DeepSpec):
         if self.batch_size and self.batch_size < rows:
             rows, setting = self.batch_size, "batch_size"
         batch = batch_need(self.network, context, rows, setting)
-        return [*super().memory_needs(context), rollout_need(context, self.rollout_steps), batch]
+        states = self._states_need(
+            context, 2 * min(self.rollout_steps * context.num_envs, context.steps), "rollout_steps"
+        )
+        return [*super().memory_needs(context), rollout_need(context, self.rollout_steps), batch, *states]
 
     def for_run(self, num_envs: int, steps: int) -> Self:
         """With many envs the default rollout is shorter, or a run would have few updates, or none."""
         if "rollout_steps" in self.model_fields_set:
             return self
-        length, growth = rollout_for_run(self.rollout_steps, self.shortest_rollout, num_envs, steps)
+        shortest = max(self.shortest_rollout, min(self.sequence_length, self.rollout_steps) if self.remembers else 0)
+        length, growth = rollout_for_run(self.rollout_steps, shortest, num_envs, steps)
         changed: dict[str, Any] = {"rollout_steps": length}
         if self.lr_grows_with_batch and "lr" not in self.model_fields_set:
             changed["lr"] = scaled(self.lr, growth)

@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, get_args
 from rlframe.arrays import ActionKind
 from rlframe.errors import InputError
 from rlframe.interfaces.context import Context
+from rlframe.interfaces.network import NetworkSpec
 from rlframe.wiring.component import Component
+from rlframe.wiring.spec import option
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from rlframe.deep.exploration import Exploration, Noise
+    from rlframe.deep.memory import Memory
     from rlframe.deep.optimizer import Optimizer
     from rlframe.deep.policies import Head
     from rlframe.spaces import Actions
@@ -47,6 +50,26 @@ class DistributionSpec(Component):
     def build_reparameterized(self, actions: Actions) -> Head:
         """A head that gives a ``Reparameterized`` distribution on [−1,1], which SAC needs for continuous actions."""
         raise InputError(("agent.distribution", f"{self.to_config()['name']} has no reparameterised form"))
+
+
+class MemorySpec(Component):
+    """Says how a network remembers. Each of an agent's networks gets a memory of its own, and then a head."""
+
+    kind = "memory"
+
+    size: int = option(64, "The width of the memory, and of the features that it gets from `network`.", ge=1, le=16_384)
+    head: NetworkSpec = option({"name": "mlp", "hidden": [64]}, "The network that follows the memory.")
+    last_action: bool = option(True, "Let the memory see the action before each observation.")
+    last_reward: bool = option(False, "Let it see the reward too, which a loaded policy must then be given.")
+    skip: bool = option(True, "Let the head see the memory's inputs beside its outputs.")
+
+    @abstractmethod
+    def build(self, inputs: int) -> Memory:
+        """A memory of inputs [B,inputs]. torch's generator is seeded for the call."""
+
+    def least_size(self) -> tuple[int, int]:
+        """For the estimate of a run's size: at least how many weights it has, and how many numbers its state."""
+        return 0, 0
 
 
 class ExplorationSpec(Component):

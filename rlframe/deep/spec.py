@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, ClassVar, Self
 
-from rlframe.deep.part_specs import OptimizerSpec
+from pydantic import ModelWrapValidatorHandler, model_validator
+
+from rlframe.deep.part_specs import MemorySpec, OptimizerSpec
 from rlframe.errors import InputError
 from rlframe.interfaces.agent import AgentSpec
 from rlframe.interfaces.context import Context
-from rlframe.interfaces.memory import MemoryNeed, weights_need
+from rlframe.interfaces.memory import FLOAT, MemoryNeed, weights_need
 from rlframe.interfaces.network import NetworkSpec, Role
-from rlframe.wiring.merge import merge, plugin_name
+from rlframe.wiring.merge import merge, plugin_name, spec_type
 from rlframe.wiring.schedule import Schedule
 from rlframe.wiring.spec import option
 
@@ -25,7 +27,33 @@ class DeepSpec(AgentSpec):
     lr: Schedule = option(3e-4, "The learning rate.")
     optimizer: OptimizerSpec = option("adam", "Takes the gradient steps.")
     network: NetworkSpec = option("auto", "The architecture of the agent's networks.")
+    memory: MemorySpec | None = option(None, "Follows each network, so that the agent can act on its history.")
     normalize_obs: bool = option(False, "Standardise observations by their running mean and variance.")
+
+    with_memory: ClassVar[dict[str, Any] | None] = None
+    """The defaults that differ when there is a memory. None is for an agent that cannot have one."""
+
+    @property
+    def remembers(self) -> bool:
+        """A subclass may have a field ``memory`` that means something else."""
+        return isinstance(getattr(self, "memory", None), MemorySpec)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _over_defaults_with_memory(cls, data: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        fields = cls.model_fields
+        has_slot = "memory" in fields and spec_type(fields["memory"].annotation) is MemorySpec
+        if not (has_slot and isinstance(data, Mapping)) or data.get("memory", fields["memory"].default) is None:
+            return handler(data)
+        if cls.with_memory is None:
+            skeletons = "as those built on OnPolicyAgent and OffPolicyAgent do"
+            raise InputError(("memory", f"needs an agent that learns from successive steps, {skeletons}"))
+        changed = {
+            key: merge(default, data[key], fields[key].annotation, fields[key].default) if key in data else default
+            for key, default in cls.with_memory.items()
+            if key in fields and _suits(default, fields[key].default)
+        }
+        return handler({**data, **changed})
 
     def network_for(self, role: Role) -> NetworkSpec:
         """A critic has its own, if the spec has the field ``critic_network`` and that is set."""
@@ -46,10 +74,30 @@ class DeepSpec(AgentSpec):
 
     def memory_needs(self, context: Context) -> Iterable[MemoryNeed]:
         copies, critic = self.weight_copies if context.learning else 1, self.network_for("critic")
+        weights = self.memory.least_size()[0] if self.memory and self.remembers else 0
+        needs = [MemoryNeed("memory.size", f"memories of {weights:,} weights", FLOAT * weights * copies)] * bool(
+            weights
+        )
         if critic is self.network:
-            return [weights_need(self.network, context, copies)]
+            return [weights_need(self.network, context, copies), *needs]
         each = max(copies // 3, 1)  # A lower bound, since an agent has up to twice as many of one as of the other.
-        return [weights_need(self.network, context, each), weights_need(critic, context, each, "critic_network")]
+        return [
+            weights_need(self.network, context, each),
+            weights_need(critic, context, each, "critic_network"),
+            *needs,
+        ]
+
+    def _states_need(self, context: Context, steps: int, setting: str) -> list[MemoryNeed]:
+        """For the state of one memory in each of so many steps."""
+        if not (self.memory and self.remembers and context.learning):
+            return []
+        size, filled = FLOAT * steps * self.memory.least_size()[1], min(1, context.steps / max(steps, 1))
+        return [MemoryNeed(setting, f"the memory's states in {steps:,} steps", size, filled)]
+
+
+def _suits(changed: Any, default: Any) -> bool:
+    """A subclass's own choice of a plugin stays."""
+    return not (isinstance(changed, Mapping) and "name" in changed) or changed["name"] == plugin_name(default)
 
 
 USUAL_STEPS = 100_000

@@ -21,6 +21,9 @@ class Agent(Stateful, ABC):
     policy_attributes: ClassVar[tuple[str, ...] | None] = None
     """The attributes that acting needs, which make up the policy file. None stands for all."""
 
+    acts_on_reward = False
+    """Whether its actions depend on the rewards of ``after_step``, which a loaded policy must then be given."""
+
     def begin_episodes(self, envs: Array) -> None:
         """In the next ``act``, these rows hold first observations: in training, in evaluation and in a policy."""
 
@@ -30,6 +33,9 @@ class Agent(Stateful, ABC):
 
         To have further arrays come back in the transition, return them in a ``Choice``.
         """
+
+    def after_step(self, envs: Array, action: Array, reward: Array) -> None:
+        """What was done in these rows, and what it paid. Unlike ``observe``, evaluation and a policy call it too."""
 
     @abstractmethod
     def observe(self, transition: Transition) -> Metrics | None:

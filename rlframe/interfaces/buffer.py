@@ -45,8 +45,11 @@ class ReplayBuffer(Buffer):
     @abstractmethod
     def sample(self, size: int, gamma: float) -> Sample: ...
 
-    def sequences(self, size: int, length: int) -> Sequences:
-        """``size`` runs of ``length`` successive steps, each from a step that is drawn as in ``sample``."""
+    def sequences(self, size: int, length: int, *, run_on: bool = False) -> Sequences:
+        """``size`` runs of ``length`` successive steps, each from a step that is drawn as in ``sample``.
+
+        A run ends with its episode. With ``run_on`` it goes on into its env's next one.
+        """
         raise InputError(("agent.buffer", f"{type(self).__name__} gives no sequences; use replay or prioritized"))
 
     def prioritize(self, slot: Array, error: Array) -> None:

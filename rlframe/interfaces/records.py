@@ -181,12 +181,12 @@ class Sample(NamedTuple):
 
 
 class Sequences(NamedTuple):
-    """B draws of T successive steps from a replay buffer. None runs on into another episode."""
+    """B draws of T successive steps from a replay buffer."""
 
     steps: Transition
-    """[T,B]. Where the buffer holds no next step, the row is terminated or truncated, and later rows repeat it."""
+    """[T,B]. Where the buffer holds no next step, the row is terminated or truncated."""
     valid: Array
-    """[T,B], false for those repeats."""
+    """[T,B], false from where a run has ended. Those rows repeat its last step or, with ``run_on``, hold older ones."""
     weight: Array
     slot: Array
     """Of each first step, [B], as in a ``Sample``."""

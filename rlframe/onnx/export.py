@@ -36,23 +36,30 @@ def _export(file: PolicyFile, out: RunPath | None) -> Path:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Its official builds report to Microsoft otherwise.
     import onnxruntime
 
-    from rlframe.onnx.module import example_inputs, to_onnx
+    from rlframe.onnx.module import example_inputs, recurrence_of, to_onnx
 
     agent, context = file.build(num_envs=CHECKED_OBSERVATIONS, env=None, device="cpu", seed=0)
     inputs, obs, mask = example_inputs(agent, context, CHECKED_OBSERVATIONS)
     model = to_onnx(agent, context, inputs)
-    (exported,) = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, inputs)
-    agent.begin_episodes(np.arange(len(obs)))
+    session, envs = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]), np.arange(len(obs))
+    carried = {name: inputs.pop(name) for name in ("state", "reward") if name in inputs}
+    agent.begin_episodes(envs)
     for call in range(CHECKED_CALLS):  # Each row sees other observations in turn, which shows a memory.
-        rows = np.roll(np.arange(len(obs)), call)
+        rows = np.roll(envs, call)
+        exported, *state = session.run(None, {name: given[rows] for name, given in inputs.items()} | carried)
         action = action_of(agent.act(obs[rows], explore=False, mask=None if mask is None else mask[rows]))
         expected = context.actions.decode_batch(action)
-        wrong = (~np.isclose(exported[rows], expected, rtol=1e-4, atol=1e-4)).reshape(len(obs), -1).any(axis=1).sum()
+        agent.after_step(envs, action, reward := np.cos(rows, dtype=np.float32))
+        wrong = (~np.isclose(exported, expected, rtol=1e-4, atol=1e-4)).reshape(len(obs), -1).any(axis=1)
+        if recurrence := recurrence_of(agent):
+            wrong |= ~np.isclose(state[0], recurrence.state, rtol=1e-3, atol=1e-3)[:, :-1].all(axis=1)
+            # The agent's state, so that a tie does not count again at every later call.
+            carried = {name: x for name, x in (("state", recurrence.state), ("reward", reward)) if name in carried}
         # Where two discrete actions tie, rounding may settle one observation differently.
-        if wrong > (expected.dtype.kind != "f"):
-            if call:
-                raise InputError("this policy remembers earlier observations, which an exported model cannot")
-            raise RunError(f"onnxruntime disagrees with the policy on {wrong} of {len(obs)} observations")
+        if wrong.sum() > (expected.dtype.kind != "f"):
+            if call and not recurrence:
+                raise InputError("this policy remembers earlier observations; only agent.memory can be exported")
+            raise RunError(f"onnxruntime disagrees with the policy on {wrong.sum()} of {len(obs)} observations")
     with atomic(path) as partial:
         partial.write_bytes(model)
     return path

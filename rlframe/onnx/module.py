@@ -4,6 +4,7 @@ import io
 import logging
 import math
 import warnings
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from copy import deepcopy
 from typing import Any
@@ -14,6 +15,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 from torch import Tensor, nn
 
 from rlframe.deep.agent import DeepAgent
+from rlframe.deep.recurrence import Recurrence
 from rlframe.errors import InputError
 from rlframe.interfaces.agent import Agent
 from rlframe.interfaces.context import Context
@@ -22,12 +24,15 @@ from rlframe.spaces import Part
 
 
 class Standalone(nn.Module):
-    """Takes one tensor for each part of the observation, then the action mask if it needs one and no part holds it."""
+    """Takes one tensor for each part of the observation, then the action mask if it needs one and no part holds it.
+
+    A policy with a memory then takes its state and, if it sees that, the last reward. It also gives the next state.
+    """
 
     def __init__(self, agent: Agent, context: Context) -> None:
         super().__init__()
         self.observations, self.actions = context.observations, context.actions
-        self.mask_parts = _mask_parts(context)
+        self.mask_parts, self.recurrence = _mask_parts(context), recurrence_of(agent)
         if isinstance(agent, DeepAgent):
             self.normalizer, self.policy = agent.normalizer, agent.policy
         elif self.observations.form == "index":
@@ -35,20 +40,35 @@ class Standalone(nn.Module):
         else:
             raise InputError(f"only deep and tabular agents can be exported, and {type(agent).__name__} is neither")
 
-    def forward(self, *inputs: Tensor) -> Tensor:
+    def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        def greedy(obs: Tensor, mask: Tensor | None) -> Any:
+            return self.policy(obs, mask, False)
+
+        if not (recurrence := self.recurrence):
+            return self._decoded(self._action(inputs, lambda obs, mask: greedy(self.normalizer(obs), mask)))
+        *given, state = inputs
+        if recurrence.spec.last_reward:
+            reward, state = state, given.pop()
+            state = torch.cat([state[:, :-1], reward[:, None]], dim=1)
+        results = self._action(given, lambda obs, mask: recurrence.advance(greedy, obs, state, mask))
+        action = results["result"].reshape(state.shape[0], -1) + recurrence.first_action
+        next_state = torch.cat([results["state"][:, : recurrence.width], action, state[:, -1:]], dim=1)
+        return self._decoded(results["result"]), next_state
+
+    def _action(self, inputs: Sequence[Tensor], policy: Callable[[Tensor, Tensor | None], Any]) -> Any:
         parts = self.observations.parts
         columns = [tensor.reshape(tensor.shape[0], -1) for tensor in inputs]
         values = list(map(_from_origin, parts, columns))
         if self.observations.form == "index":
             counts = np.concatenate([part.counts for part in parts])
-            return self._decoded(self.table[(torch.cat(values, dim=1) * _strides(counts)).sum(1)])
+            return self.table[(torch.cat(values, dim=1) * _strides(counts)).sum(1)]
         blocks = [_one_hot(x, part.counts) if part.one_hot else x for x, part in zip(values, parts, strict=True)]
         obs = torch.cat([block.float() for block in blocks], dim=1).reshape(-1, *self.observations.shape)
         masks = [columns[index].bool() for index in self.mask_parts] or columns[len(parts) :]
         mask = torch.cat(masks, dim=1) if masks else None
         if mask is not None and self.actions.combined:
             mask = mask[:, torch.tensor(self.actions.mask_entries)].all(dim=1)
-        return self._decoded(self.policy(self.normalizer(obs), mask, False))
+        return policy(obs, mask)
 
     def _decoded(self, action: Tensor) -> Tensor:
         actions = self.actions
@@ -63,6 +83,10 @@ class Standalone(nn.Module):
         else:
             ready = action + torch.tensor(actions.start)
         return ready.to(dtype).reshape(-1, *(actions.space.shape or ()))
+
+
+def recurrence_of(agent: Agent) -> Recurrence | None:
+    return agent._recurrence if isinstance(agent, DeepAgent) else None
 
 
 def _strides(counts: Array) -> Tensor:
@@ -129,6 +153,10 @@ def example_inputs(agent: Agent, context: Context, count: int) -> tuple[dict[str
             start += column.shape[1]
         if not mask_parts:
             inputs["action_mask"] = mask
+    if recurrence := recurrence_of(agent):
+        inputs["state"] = np.zeros_like(recurrence.state)
+        if recurrence.spec.last_reward:
+            inputs["reward"] = np.zeros(count, np.float32)
     return inputs, observations.encode_batch(batch), None if mask is None else context.actions.encode_mask(mask)
 
 
@@ -142,7 +170,7 @@ def to_onnx(agent: Agent, context: Context, inputs: dict[str, Array]) -> bytes:
                 Standalone(agent, context).eval(),
                 tuple(map(torch.tensor, inputs.values())),
                 input_names=list(inputs),
-                output_names=["action"],
+                output_names=["action", "next_state"] if "state" in inputs else ["action"],
                 dynamic_shapes=(tuple({0: "batch"} for _ in inputs),),
             )
     finally:

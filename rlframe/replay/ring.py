@@ -50,7 +50,8 @@ class Ring(ReplayBuffer, Generic[SpecT]):
     ``link[i]`` is the slot of the same episode's next step, whose ``obs`` is step i's ``next_obs``.
     Where there is no such step, at the end of an episode or at an env's newest step, ``link[i]`` is
     negative and ``~link[i]`` is the row of ``last`` that holds it. A step whose ``obs`` is not the
-    ``next_obs`` of its env's step before begins a new episode.
+    ``next_obs`` of its env's step before begins a new episode. ``sequel`` has, for each row of ``last``, the
+    slot in which that env's next episode begins, or −1.
     """
 
     transient: ClassVar[tuple[str, ...]] = ("obs", "link", "fields", "columns")
@@ -65,6 +66,8 @@ class Ring(ReplayBuffer, Generic[SpecT]):
         self.last = Rows(observations.shape, observations.dtype)
         self.newest = [-1] * context.num_envs
         """For each env in mid-episode, the count at which its newest step was added."""
+        self.sequel, self.latest = np.zeros(0, np.int64), [-1] * context.num_envs
+        """``latest`` is as ``newest``, but outlasts an episode."""
         self.added = 0
 
     @abstractmethod
@@ -101,11 +104,22 @@ class Ring(ReplayBuffer, Generic[SpecT]):
             if newest >= 0 and self.added - newest < capacity and last.rows[place].tobytes() == obs.tobytes():
                 link[previous] = slot
             else:
-                previous, place = -1, last.claim()
+                previous, place = -1, self._begin_episode(env, slot)
             self.obs.put(slot, obs, previous)
             last.rows[place], link[slot] = transition.next_obs[row], ~place
             self.newest[env] = -1 if transition.terminated[row] or transition.truncated[row] else self.added
+            self.latest[env] = self.added
             self.added += 1
+
+    def _begin_episode(self, env: int, slot: int) -> int:
+        """Gives the row of ``last`` for it."""
+        place, latest = self.last.claim(), self.latest[env]
+        if self.last.used > len(self.sequel):
+            self.sequel = np.pad(self.sequel, (0, self.last.used), constant_values=-1)
+        self.sequel[place] = -1
+        if latest >= 0 and self.added - latest < self.spec.capacity:
+            self.sequel[~self.link[latest % self.spec.capacity]] = slot
+        return place
 
     def truncate(self, envs: Array) -> None:
         for env in envs:
@@ -113,7 +127,7 @@ class Ring(ReplayBuffer, Generic[SpecT]):
 
     def sample(self, size: int, gamma: float) -> Sample:
         columns, (first, weight) = self.fields.columns, self._draw(size)
-        final, following, reward, discount = _windows(
+        final, following, reward, discount = n_step_windows(
             first, self.link, columns["reward"], columns["terminated"], self.spec.n_step, float(gamma)
         )
         extras = {name: x.take(first, 0) for name, x in columns.items() if name not in _NOT_OF_FIRST}
@@ -122,14 +136,12 @@ class Ring(ReplayBuffer, Generic[SpecT]):
         obs, next_obs = self.obs.take(first), self._next_obs(following)
         return Sample(obs, action, reward, next_obs, discount, weight, first, mask, next_mask, extras)
 
-    def sequences(self, size: int, length: int) -> Sequences:
+    def sequences(self, size: int, length: int, *, run_on: bool = False) -> Sequences:
         if min(size, length) < 1:
             raise ValueError(f"size and length should be at least 1, but are {size} and {length}")
         first, weight = self._draw(size)
         slots, valid = np.tile(first, (length, 1)), np.ones((length, size), bool)
-        for t in range(1, length):
-            valid[t] = (after := self.link[slots[t - 1]]) >= 0
-            slots[t] = np.where(valid[t], after, slots[t - 1])
+        _follow(slots, valid, self.link, self.sequel if run_on else None, self.context.num_envs, len(self))
         following, fields = self.link[slots].astype(np.int64), self.fields[slots]
         obs, next_obs = (
             rows.reshape(length, size, *rows.shape[1:])
@@ -173,7 +185,9 @@ def _need(spec: RingSpec, context: Context, storage: type[Storage], setting: str
 
 
 @kernel
-def _windows(first: Array, link: Array, rewards: Array, terminated: Array, n: int, gamma: float) -> tuple[Array, ...]:
+def n_step_windows(
+    first: Array, link: Array, rewards: Array, terminated: Array, n: int, gamma: float
+) -> tuple[Array, ...]:
     """For the window of up to n steps from each slot: its last slot, the link there, its reward and its discount."""
     final, total, discount = first.copy(), np.empty(len(first), np.float32), np.empty(len(first), np.float32)
     for row, slot in enumerate(first):
@@ -186,6 +200,18 @@ def _windows(first: Array, link: Array, rewards: Array, terminated: Array, n: in
             factor *= gamma
         final[row], total[row], discount[row] = slot, reward, 0.0 if terminated[slot] else factor
     return final, link[final].astype(np.int64), total, discount
+
+
+@kernel
+def _follow(slots: Array, valid: Array, link: Array, sequel: Array | None, num_envs: int, held: int) -> None:
+    """Fill the rows [T,B] below the first. Past an env's newest step, a run that runs on comes round to the oldest."""
+    for t in range(1, len(slots)):
+        for column, slot in enumerate(slots[t - 1]):
+            after, instead = int(link[slot]), slot
+            if sequel is not None and after < 0:
+                after, instead = sequel[~after] if ~after < len(sequel) else -1, (slot + num_envs) % held
+            slots[t, column] = after if after >= 0 else instead
+            valid[t, column] = valid[t - 1, column] and after >= 0
 
 
 @kernel

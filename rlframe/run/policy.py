@@ -37,6 +37,7 @@ RunPath = str | os.PathLike[str]
 
 _ACTING = threading.RLock()
 """An agent acts in buffers of its own, and draws by swapping torch's generator, so policies take turns."""
+_ONLY_ENV, _NO_REWARD = np.zeros(1, np.int64), np.zeros(1)
 
 log = logging.getLogger("rlframe")
 
@@ -150,10 +151,14 @@ class Policy:
     def reset(self) -> None:
         """Say that the next observation begins an episode, for a policy that remembers. A new policy is at one."""
         with _ACTING:
-            self.agent.begin_episodes(np.zeros(1, np.int64))
+            self.agent.begin_episodes(_ONLY_ENV)
+            self._last_action: Array | None = None
 
-    def __call__(self, obs: Any, mask: Any = None, *, explore: bool = False) -> Any:
-        """``mask`` is the env's action mask, unless ``obs`` holds it; ``explore`` samples as in training."""
+    def __call__(self, obs: Any, mask: Any = None, *, explore: bool = False, reward: float | None = None) -> Any:
+        """``mask`` is the env's action mask, unless ``obs`` holds it; ``explore`` samples as in training.
+
+        ``reward`` is what the last action paid, for a policy whose memory takes that.
+        """
         context = self.context
         try:
             encoded = context.observations.encode([obs])
@@ -168,7 +173,19 @@ class Policy:
         elif context.masked and context.observations.form == "array":
             warnings.warn("this policy was trained with action masks; pass the env's as `mask`", stacklevel=2)
         with _ACTING:
-            return context.actions.decode(action_of(self.agent.act(encoded, explore=explore, mask=mask)))[0]
+            if self._last_action is not None:
+                self.agent.after_step(_ONLY_ENV, self._last_action, self._checked(reward))
+            self._last_action = action_of(self.agent.act(encoded, explore=explore, mask=mask))
+            return context.actions.decode(self._last_action)[0]
+
+    def _checked(self, reward: Any) -> Array:
+        if reward is None and self.agent.acts_on_reward:
+            raise InputError("this policy remembers rewards; pass the last one as `reward`, or call reset() first")
+        if reward is None:
+            return _NO_REWARD
+        if np.size(reward) != 1 or np.asarray(reward).dtype.kind not in "biuf" or not np.isfinite(reward):
+            raise InputError(f"the reward should be one finite number, but is {reward!r:.80}")
+        return np.asarray(reward, float).reshape(1)
 
     def _encoded(self, mask: Any) -> Array:
         try:

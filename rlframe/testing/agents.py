@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlframe.errors import InputError
+from rlframe.deep.spec import DeepSpec
+from rlframe.errors import InputError, RunError
 from rlframe.interfaces.agent import ActionKind, Agent, AgentSpec, Metrics
 from rlframe.interfaces.records import Array, Choice, Transition, action_of
 from rlframe.run.envs import NotFinite
@@ -15,8 +16,8 @@ from rlframe.run.loop import Training
 from rlframe.spaces.description import Space
 from rlframe.testing import learning, repeatability, updates
 from rlframe.testing.trial import Watcher, trained
-from rlframe.testing.verdict import Case, CheckFailed, require, where_possible
-from rlframe.testing.walk import PLACES, STEPS, Walk, plain_spaces
+from rlframe.testing.verdict import Case, CheckFailed, NotApplicable, changed, require, where_possible
+from rlframe.testing.walk import PLACES, STEPS, Walk, plain_spaces, walk
 
 ODD_ACTIONS: dict[ActionKind, Space] = {
     "discrete": spaces.Discrete(3, start=-1),
@@ -45,6 +46,8 @@ def cases(spec: AgentSpec) -> Iterator[Case]:
         yield Case("observation_spaces", observes, "runs")
     if "rollout_steps" in type(spec).model_fields:
         yield Case("odd_batch", odd_batch, "runs")
+    if isinstance(spec, DeepSpec) and spec.with_memory is not None and not spec.remembers:
+        yield Case("memory", takes_a_memory, "runs")
     yield from repeatability.cases(spec)
     yield from updates.cases(spec)
     yield from learning.cases(spec)
@@ -89,6 +92,7 @@ def acts(spec: AgentSpec, seed: int, *, observations: Space, actions: Space, mas
         for only in range(envs.actions.n) if masked else ():
             mask = np.tile(np.arange(envs.actions.n) == only, (envs.num_envs, 1))
             for explore in False, True:
+                training.agent.begin_episodes(envs.rows)
                 taken = action_of(training.agent.act(envs.obs, explore=explore, mask=mask))
                 require((taken == only).all(), f"with {explore=} and only action {only} allowed it took {taken}", _MASK)
 
@@ -133,6 +137,16 @@ def observes(spec: AgentSpec, seed: int) -> None:
             acts(spec, seed, observations=space, actions=plain_spaces(spec)[1])
         except InputError:  # To refuse a space before the run, with the reason, is in order.
             continue
+
+
+def takes_a_memory(spec: AgentSpec, seed: int) -> None:
+    """An agent need not, so a refusal is no failure. With the option ``memory=gru``, every check runs with one."""
+    try:
+        spec = where_possible(changed(spec, {"memory": {"name": "gru", "size": 4}}), sequence_length=2, burn_in=1)
+        with trained(spec, walk(spec), seed, STEPS, Watcher(), executor="eager"):
+            pass
+    except (InputError, RunError) as error:
+        raise NotApplicable(f"it cannot have a memory: {error}") from error
 
 
 def odd_batch(spec: AgentSpec, seed: int) -> None:

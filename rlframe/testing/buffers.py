@@ -37,7 +37,8 @@ def cases(spec: BufferSpec) -> list[Case]:
         listed.append(Case("n_step", partial(samples, n_step=3), "samples"))
     if "capacity" in fields:
         listed.append(Case("wrap_around", wrap_around, "n_step" if "n_step" in fields else "samples"))
-    return [*listed, Case("priorities", priorities, "distribution"), Case("extras", extras, "samples")]
+    listed += [Case("priorities", priorities, "distribution"), Case("extras", extras, "samples")]
+    return [*listed, Case("sequences", sequences, "samples")]
 
 
 def _build(spec: BufferSpec, history: History, **options: Any) -> Any:
@@ -89,6 +90,16 @@ def extras(spec: BufferSpec, seed: int) -> str | None:
     right = np.array_equal(steps.extras["number"], history.form.read(steps.obs)[..., 0])
     require(right, "an extra belongs to another step", "extras go with `obs`: in a window, they are the first step's")
     return None
+
+
+def sequences(spec: BufferSpec, seed: int) -> None:
+    """A buffer need not give any, since an agent with a memory then says so."""
+    history = _history(spec, seed, masked=True)
+    buffer = _build(spec, history, capacity=2 * CAPACITY)
+    for step in range(40) if type(buffer).sequences is not ReplayBuffer.sequences else ():
+        history.feed(buffer, uneven=step > 10)
+        for run_on in False, True:
+            history.verify_sequences(buffer.sequences(8, 5, run_on=run_on), (5, 8), run_on=run_on)
 
 
 def wrap_around(spec: BufferSpec, seed: int) -> None:

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from rlframe.interfaces.buffer import Buffer
 from rlframe.interfaces.context import Context
-from rlframe.interfaces.records import Array, Sample, Transition
+from rlframe.interfaces.records import Array, Sample, Sequences, Transition
 from rlframe.spaces import Actions, Observations
 from rlframe.testing.verdict import require
 
@@ -25,6 +25,8 @@ class Step:
     terminated: bool
     truncated: bool
     successor: "Step | None" = None
+    sequel: "Step | None" = None
+    """Its env's next step, in whatever episode."""
 
 
 def _obs(numbers: Array) -> Array:
@@ -80,6 +82,7 @@ class History:
         self.seed, self.form, self.masked, self.rng = seed, form, form.masked, np.random.default_rng(seed)
         self.steps: list[Step] = []
         self.running: list[Step | None] = [None] * ENVS
+        self.latest: dict[int, Step] = {}
         self.index: dict[float, int] = {}
         """From the number of an observation to the step that began with it."""
 
@@ -106,6 +109,9 @@ class History:
         step = Step(last.after if last else fresh, fresh + 1, self.rng.uniform(1, 2), terminated or ends, truncated)
         if last:
             last.successor = step
+        if env in self.latest:
+            self.latest[env].sequel = step
+        self.latest[env] = step
         self.running[env] = None if step.terminated or step.truncated else step
         self.index[step.before] = len(self.steps)
         self.steps.append(step)
@@ -140,6 +146,29 @@ class History:
             self._verify_window(window, sample, row, n_step, wrapped)
         self._verify_columns(sample.obs, sample.next_obs, sample.action, sample.mask, sample.next_mask)
         return drawn
+
+    def verify_sequences(self, sequences: Sequences, shape: tuple[int, int], *, run_on: bool) -> None:
+        steps, valid = replace(sequences.steps, **self._read(sequences.steps)), sequences.valid
+        found = {name: array.shape[:2] for name, array in (steps.arrays() | {"valid": valid}).items()}
+        require(set(found.values()) == {shape}, f"sequences have the shapes {found}", f"each should begin with {shape}")
+        drawn = self.identify(steps.obs.reshape(-1, 2)).reshape(shape)
+        for column in range(shape[1]):
+            wanted: Step | None = self.steps[drawn[0, column]]
+            for t in range(shape[0]):
+                step = self.steps[drawn[t, column]]
+                require(
+                    valid[t, column] == (wanted is not None) and (wanted is None or wanted is step),
+                    f"with {run_on=}, row {t} of a sequence is not the step that comes next, or `valid` is wrong there",
+                    "it takes the next slot, which is another env's; or it stops at the wrong place",
+                )
+                require(
+                    (steps.terminated[t, column], steps.truncated[t, column] or step.terminated)
+                    == (step.terminated, step.successor is None),
+                    f"in row {t} of a sequence, terminated or truncated is wrong",
+                    "a step without a successor in the buffer is truncated, unless it terminated",
+                )
+                wanted = wanted and (wanted.sequel if run_on else wanted.successor)
+        self._verify_columns(steps.obs, steps.next_obs, steps.action, steps.mask, steps.next_mask)
 
     def _read(self, steps: Sample | Transition) -> dict[str, Any]:
         obs, next_obs = self.form.read(steps.obs), self.form.read(steps.next_obs)

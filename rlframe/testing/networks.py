@@ -53,11 +53,11 @@ def _shapes(space: Space, roles: list[dict[str, Any]] = ROLES) -> list[NetworkSh
 
 def _first_space(spec: NetworkSpec, roles: list[dict[str, Any]] = ROLES) -> Space:
     shapes = [shape for space in SPACES for shape in _shapes(space, roles)]
-    with _seeded(0):
+    with seeded_torch(0):
         return next(accepted(spec.build, shapes)).observations.space
 
 
-def _seeded(seed: int) -> Any:
+def seeded_torch(seed: int) -> Any:
     import torch
 
     from rlframe.deep.executor.randomness import GeneratorScope
@@ -71,7 +71,7 @@ def _for_each_shape(
     """To refuse a space or a role with an InputError is in order. The large image is for those that take no other."""
     first = _first_space(spec)
     tried = [first, *(space for space in SPACES if everywhere and space not in (first, SPACES[2]))]
-    with _seeded(seed):
+    with seeded_torch(seed):
         list(accepted(partial(probe, spec), [shape for space in tried for shape in _shapes(space)]))
 
 
@@ -98,11 +98,10 @@ def _described(shape: NetworkShape) -> str:
     return f"for observations of the shape {list(shape.observations.shape)}{action}"
 
 
-def _stirred(spec: NetworkSpec, shape: NetworkShape) -> Any:
-    """In eval mode, and with no weight at 0, as after some training."""
+def stir(network: Any) -> Any:
+    """Put it in eval mode, with no weight at 0, as after some training."""
     import torch
 
-    network = spec.build(shape)
     for weights in network.parameters():
         weights.detach().add_(0.05 * torch.randn(weights.shape))
     return network.eval()
@@ -136,11 +135,11 @@ def outputs(spec: NetworkSpec, shape: NetworkShape) -> None:
 
 
 def uses_its_inputs(spec: NetworkSpec, shape: NetworkShape) -> None:
-    network, inputs = _stirred(spec, shape), _inputs(shape)
+    network, inputs = stir(spec.build(shape)), _inputs(shape)
     for position, other in enumerate(_inputs(shape)):
         results = []
         for given in inputs, [*inputs[:position], other, *inputs[position + 1 :]]:
-            with _seeded(0):
+            with seeded_torch(0):
                 results.append(network(*given))
         name = ("obs", "action")[position]
         require(
@@ -151,12 +150,12 @@ def uses_its_inputs(spec: NetworkSpec, shape: NetworkShape) -> None:
 
 
 def rows_apart(spec: NetworkSpec, shape: NetworkShape) -> None:
-    network, inputs, others = _stirred(spec, shape), _inputs(shape), _inputs(shape)
+    network, inputs, others = stir(spec.build(shape)), _inputs(shape), _inputs(shape)
     for own, other in zip(inputs, others, strict=True):
         other[1] = own[1]
     results = []
     for given in inputs, others:
-        with _seeded(0):
+        with seeded_torch(0):
             results.append(network(*given)[1].detach())
     require(
         (results[0] - results[1]).abs().max() <= 1e-4 * (1 + results[0].abs().max()),
@@ -167,7 +166,11 @@ def rows_apart(spec: NetworkSpec, shape: NetworkShape) -> None:
 
 def registers_its_weights(spec: NetworkSpec, shape: NetworkShape) -> None:
     network = spec.build(shape)
-    waiting, nodes = [network(*_inputs(shape)).grad_fn], set()
+    require_registered(network, network(*_inputs(shape)))
+
+
+def require_registered(network: Any, output: Any) -> None:
+    waiting, nodes = [output.grad_fn], set()
     while waiting:
         if (node := waiting.pop()) is not None and node not in nodes:
             nodes.add(node)
@@ -186,7 +189,7 @@ def registers_its_weights(spec: NetworkSpec, shape: NetworkShape) -> None:
 def seeded(spec: NetworkSpec, shape: NetworkShape) -> None:
     built = []
     for _ in range(2):
-        with _seeded(0):
+        with seeded_torch(0):
             built.append(snapshot(spec.build(shape)))
     apart = attributes(differences(*built))
     require(not apart, f"two networks built with one seed have different {apart}", "draw from torch's own generator")

@@ -147,8 +147,12 @@ def saved_policy(spec: AgentSpec, seed: int, observations: Space | None = None) 
     live: list[list[Array]] = []
 
     def greedy(agent: Agent, encode: Any) -> list[Array]:
-        agent.begin_episodes(np.zeros(1, np.int64))
-        return [action_of(agent.act(encode([obs]), explore=False)) for obs in seen]
+        agent.begin_episodes(only := np.zeros(1, np.int64))
+        taken = []
+        for obs in seen:
+            taken.append(action_of(agent.act(encode([obs]), explore=False)))
+            agent.after_step(only, taken[-1], np.ones(1))
+        return taken
 
     def end(training: Training) -> None:
         learned.append(snapshot(training.agent))

@@ -108,6 +108,9 @@ class MVEAgent(Agent):
     def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array | Choice:
         return self.base.act(obs, explore=explore, mask=mask)
 
+    def after_step(self, envs: Array, action: Array, reward: Array) -> None:
+        self.base.after_step(envs, action, reward)
+
     def observe(self, transition: Transition) -> Metrics:
         return {**(self.buffer.model.observe(transition) or {}), **(self.base.observe(transition) or {})}
 

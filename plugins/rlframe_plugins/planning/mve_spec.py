@@ -33,6 +33,8 @@ class MVE(AgentSpec):
         if not isinstance(base, OffPolicySpec):
             name = base.to_config()["name"]
             raise ValueError(f"should be a deep off-policy agent, such as sac, td3 or dqn, but is {name!r}")
+        if base.remembers:
+            raise ValueError("has a memory, but a model imagines from one observation; set agent.base.memory=null")
         if base.info_keys:
             raise ValueError(f"learns from info[{base.info_keys[0]!r}], which a model cannot imagine")
         return base

@@ -92,6 +92,7 @@ class Envs(ABC):
         if explore and (extras or self._forms != {}):
             self._check_extras(extras or {})
         step = self.step(action)
+        agent.after_step(step.env, step.action, step.reward)
         if explore and extras:
             step.extras |= {name: np.take(array, step.env - self.rows[0], 0) for name, array in extras.items()}
         return step

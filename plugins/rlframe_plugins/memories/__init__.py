@@ -1,0 +1,1 @@
+"""Memories: recurrent cells that follow a network."""
