@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from rlframe.wiring.registry import plural
 from sandbox import cli_json, own_registry
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -71,6 +72,22 @@ NETWORKS = [
     ("plain fault=loses_count", "resume", "network.lost"),
     ("promising fault=counts", "fast_equals_eager", "calls"),
 ]
+MEMORIES = [
+    ("leaky fault=tuple_state", "outputs", "joined with torch.cat"),
+    ("leaky fault=in_place", "keeps_its_arguments", "valuing the next observation advances the state"),
+    ("leaky fault=keeps_state", "keeps_nothing_else", "leaks from one sequence into the next"),
+    ("leaky fault=mixes_layers", "rows_apart", "mixes layers or time with envs"),
+    ("leaky fault=returns_old_state", "remembers", "the stored state is one step late"),
+    ("leaky fault=padding_in_mean", "looks_back_only", "a mean or a normalisation takes in the time axis"),
+    ("leaky fault=last_state", "looks_back_only", "taken after the padding"),
+    ("leaky fault=starts_from_zero", "starts_from_state", "starts every sequence from 0"),
+    ("leaky fault=late_states", "states_in_step", "one step late"),
+    ("leaky fault=no_reset", "restarts", "not reset between episodes"),
+    ("leaky fault=late_reset", "restarts", "after the step, and not before it"),
+    ("leaky fault=restarts_from_zero", "restarts", "takes the state in `stored`"),
+    ("leaky fault=resets_all", "restarts", "every row when any does"),
+    ("leaky fault=detaches", "gradient", "the state is detached"),
+]
 UPDATES = [
     ("late fault=critic_changes_late", "fast_equals_eager", "a replay differs from eager in LateAgent.update"),
     ("late fault=closure", "resume", "the variable count in the closure of counted"),
@@ -107,6 +124,7 @@ ONE_FAULT = {
     "estimator": ESTIMATORS,
     "buffer": BUFFERS,
     "solver": SOLVERS,
+    "memory": MEMORIES,
     "model": MODELS,
     "logger": LOGGERS,
     "launcher": LAUNCHERS,
@@ -125,7 +143,7 @@ def check(kind, file, plugin, *more, exit_code, status="failed"):
     [pytest.param(kind, *row, id=f"{kind} {row[0]}") for kind, rows in ONE_FAULT.items() for row in rows],
 )
 def test_a_fault_fails_its_own_check_and_no_other(kind, plugin, failing, words):
-    failures = check(kind, f"{kind}s", plugin, exit_code=1)
+    failures = check(kind, plural(kind), plugin, exit_code=1)
     assert list(failures) == [failing]
     assert words in failures[failing]
 
