@@ -18,6 +18,7 @@ class Gated(Memory):
     def __init__(self, inputs: int, size: int, state_size: int, gates: int) -> None:
         super().__init__(size, state_size)
         self.from_input, self.from_state = nn.Linear(inputs, gates * size), nn.Linear(size, gates * size)
+        nn.init.normal_(self.from_input.weight, std=inputs**-0.5)  # Inputs reach the gates at their own size.
 
     def project(self, x: Tensor) -> Tensor:
         projected: Tensor = self.from_input(x)

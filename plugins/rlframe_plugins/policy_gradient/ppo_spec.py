@@ -6,6 +6,7 @@ class PPO(OnPolicySpec):
 
     replayable = True
     shortest_rollout = 16  # Many epochs fit the errors of shorter ones.
+    with_memory = OnPolicySpec.with_memory | {"batch_size": 256, "lr": 1e-3}
 
     rollout_steps = option(2048)
     epochs = option(10)
