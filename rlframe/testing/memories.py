@@ -13,6 +13,7 @@ from rlframe.interfaces.agent import AgentSpec
 from rlframe.interfaces.state import Unsavable
 from rlframe.onnx.export import export
 from rlframe.run.api import evaluate
+from rlframe.run.lookup import env_spec
 from rlframe.testing import repeatability, updates
 from rlframe.testing.networks import require_registered, seeded_torch, stir
 from rlframe.testing.trial import Watcher, host, trained
@@ -238,7 +239,7 @@ def gradient(memory: Any, x: Any) -> None:
 
 
 def recalls(spec: AgentSpec, seed: int) -> None:
-    env = partial(gymnasium.make, "rlframe/Recall-v0", delay=DELAY)
+    env = partial(gymnasium.make, env_spec("rlframe/Recall-v0").id, delay=DELAY)
     with trained(spec, env, seed, RECALL_STEPS, Watcher()) as run:
         share = evaluate(run, env=env, episodes=50).mean_return
     require(
