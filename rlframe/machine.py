@@ -11,8 +11,29 @@ CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
 def cores() -> int:
-    """Those that the process may run on, which `taskset` and Slurm narrow."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that the process may run on, which `taskset` and Slurm narrow, and no more than a container's quota."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([allowed, *_cgroup_quotas()])
+
+
+def _cgroup_quotas() -> Iterator[int]:
+    for version, group in _cgroups("cpu"):
+        with suppress(OSError, ValueError):  # No such group, or the quota is "max".
+            files = ["cpu.max"] if version == 2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+            quota, period = (int(word) for file in files for word in (group / file).read_text().split())
+            if quota > 0:
+                yield max(quota // period, 1)
+
+
+def _cgroups(controller: str) -> Iterator[tuple[int, Path]]:
+    """The version and the folder of each control group above this process that may have this controller."""
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            version, root = (1, CGROUP_ROOT / controller) if controllers else (2, CGROUP_ROOT)
+            own = Path(path.lstrip("/"))
+            for group in own, *own.parents:  # A container may see its own group as the root.
+                yield version, root / group
 
 
 def free_memory() -> tuple[int, str]:
@@ -36,20 +57,12 @@ def free_memory() -> tuple[int, str]:
 
 def _cgroup_rooms() -> Iterator[int]:
     """For each control group above this process, its limit less what it holds that is no file cache."""
-    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
-        _, controllers, path = line.split(":", 2)
-        if not controllers:  # Version 2.
-            root, limit_file, held = CGROUP_ROOT, "memory.max", "anon"
-        elif "memory" in controllers.split(","):
-            root, limit_file, held = CGROUP_ROOT / "memory", "memory.limit_in_bytes", "total_rss"
-        else:
-            continue
-        own = Path(path.lstrip("/"))
-        for group in own, *own.parents:  # A container may see its own group as the root.
-            with suppress(OSError, ValueError):  # No such group, or the limit is "max".
-                limit = int((root / group / limit_file).read_text())
-                counts = dict(entry.split() for entry in (root / group / "memory.stat").read_text().splitlines())
-                yield limit - int(counts.get(held, 0))
+    for version, group in _cgroups("memory"):
+        limit_file, held = ("memory.max", "anon") if version == 2 else ("memory.limit_in_bytes", "total_rss")
+        with suppress(OSError, ValueError):  # No such group, or the limit is "max".
+            limit = int((group / limit_file).read_text())
+            counts = dict(entry.split() for entry in (group / "memory.stat").read_text().splitlines())
+            yield limit - int(counts.get(held, 0))
 
 
 def _slurm_limit() -> int:

@@ -258,7 +258,8 @@ def _prepared(
             raise InputError(("agent", f"does not fit in memory: {error}")) from error
         store.check(capture(agent, "agent"), "agent")  # What cannot be saved fails now, not at the first checkpoint.
         store.check(envs.state_dict(), "env")
-        yield Training(config, envs, agent, context, Evaluator(config, factory, context), record)
+        with closing(Evaluator(config, factory, context)) as evaluator:
+            yield Training(config, envs, agent, context, evaluator, record)
 
 
 def _model(factory: EnvFactory) -> Any:

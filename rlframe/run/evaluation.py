@@ -7,6 +7,7 @@ from statistics import fmean, pstdev
 import numpy as np
 
 from rlframe.interfaces.agent import Agent, AgentSpec
+from rlframe.interfaces.records import Array
 from rlframe.run import seeds
 from rlframe.run.codecs import Codecs
 from rlframe.run.config import EvalConfig
@@ -48,18 +49,37 @@ def evaluation_envs(factory: EnvFactory, spec: AgentSpec, episodes: int, codecs:
     return open_envs(replace(factory, scoring=True), spec, evaluation_width(factory, episodes), codecs)
 
 
+def round_seed(seed: int, first: int = 0) -> np.random.SeedSequence:
+    """For the episodes that are played side by side, from the one with the number ``first`` on."""
+    return seeds.branch(seed, seeds.EVALUATION, first)
+
+
 def play(
-    agent: Agent, envs: Envs, config: EvalConfig, seed: int, poll: Callable[[], None] = lambda: None, first: int = 0
+    agent: Agent,
+    envs: Envs,
+    config: EvalConfig,
+    seed: int,
+    poll: Callable[[], None] = lambda: None,
+    first: int = 0,
+    begun: bool = False,
 ) -> Evaluation:
     """Each env plays one episode a round. Taking whichever end first would favour short episodes.
 
-    ``first`` is the number of the first episode, which chooses the seeds.
+    ``first`` is the number of the first episode, which chooses the seeds. If it has ``begun``, the envs are reset.
     """
     returns: list[float] = []
     lengths: list[int] = []
-    capped = 0
+    capped, undrawn = 0, _generators(agent)
+
+    def rest(rows: Array) -> None:
+        # How much a search draws for one env depends on what it sees there, and moves its draws for the others.
+        if len(rows) and _generators(agent) == undrawn:
+            envs.rest(rows.tolist())
+
     while (count := min(envs.num_envs, config.episodes - len(returns))) > 0:
-        envs.reset(seeds.branch(seed, seeds.EVALUATION, first + len(returns)))
+        if returns or not begun:
+            envs.reset(round_seed(seed, first + len(returns)))
+        rest(envs.rows[count:])
         playing, total, length = (
             np.arange(envs.num_envs) < count,
             np.zeros(envs.num_envs),
@@ -73,10 +93,17 @@ def play(
             length += playing
             if envs.finished:
                 envs.finished.clear()
-                playing[rows] &= ~(step.terminated | step.truncated)
+                envs.reported.clear()
+                ended = step.env[step.terminated | step.truncated]
+                playing[ended - envs.rows[0]] = False
                 if not playing.any():
                     break
+                rest(ended)
         returns += total[:count].tolist()
         lengths += length[:count].tolist()
         capped += int(playing.sum())
     return Evaluation(returns, lengths, capped)
+
+
+def _generators(agent: Agent) -> list[str]:
+    return [repr(one.bit_generator.state) for one in vars(agent).values() if isinstance(one, np.random.Generator)]

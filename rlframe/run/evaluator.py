@@ -1,7 +1,8 @@
 """Evaluation during a run, and the best policy so far."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -16,20 +17,26 @@ from rlframe.interfaces.state import State, restore
 from rlframe.run import seeds, store
 from rlframe.run.codecs import Codecs
 from rlframe.run.config import RunConfig
-from rlframe.run.envs import EnvFailure
-from rlframe.run.evaluation import Evaluation, evaluation_envs, play
+from rlframe.run.envs import EnvFailure, Envs
+from rlframe.run.evaluation import Evaluation, evaluation_envs, play, round_seed
 from rlframe.run.factory import EnvFactory
 from rlframe.run.seeds import seeded_globals
 
 
 class Evaluator:
-    """Every evaluation starts from new envs and the same seeds, so it depends on the policy alone."""
+    """Every evaluation starts from the same seeds and from envs as good as new, so it depends on the policy alone.
+
+    The envs are kept for as long as their first reset brings back the state that it gave when they were new.
+    """
 
     def __init__(self, config: RunConfig, factory: EnvFactory, context: Context) -> None:
         self.config, self.factory, self.context = config, factory, context
         self.failed = False
         self._agent: tuple[Agent, State] | None = None
         self._best: float | None = None
+        self._envs: Envs | None = None
+        self._new_state: Hashable = None
+        self._may_keep = True
 
     def evaluate(self, policy: State, best_path: Path, poll: Callable[[], None]) -> Evaluation:
         if self._best is None:
@@ -54,16 +61,39 @@ class Evaluator:
         return score
 
     def _play(self, policy: State, poll: Callable[[], None]) -> Evaluation:
-        config, codecs = self.config, Codecs(self.context.observations, self.context.actions)
         try:
-            with (
-                seeded_globals(config.seed, seeds.EVALUATION),
-                evaluation_envs(self.factory, config.agent, config.eval.episodes, codecs) as envs,
-            ):
-                return play(self._acting(policy["agent"], envs.num_envs), envs, config.eval, config.seed, poll)
+            with seeded_globals(self.config.seed, seeds.EVALUATION):
+                agent, envs = self._begin(policy["agent"])
+                evaluation = play(agent, envs, self.config.eval, self.config.seed, poll, begun=True)
+                if self._new_state is None:
+                    self.close()
+                return evaluation
         except (RunError, InputError) as error:
             self.failed = True
             raise EnvFailure(f"in evaluation, {error}", getattr(error, "trace", "")) from error
+
+    def _begin(self, policy: State) -> tuple[Agent, Envs]:
+        config, seed = self.config, round_seed(self.config.seed)
+        if envs := self._envs:
+            with suppress(RunError):  # What has broken while it waited may work if it is new.
+                if envs.restart(seed) == self._new_state:
+                    return self._acting(policy, envs.num_envs), envs
+            self._may_keep, self._new_state = False, None
+            self.close()
+        codecs = Codecs(self.context.observations, self.context.actions)
+        envs = self._envs = evaluation_envs(self.factory, config.agent, config.eval.episodes, codecs)
+        agent = self._acting(policy, envs.num_envs)
+        if self._may_keep:
+            self._new_state = envs.restart(seed)
+            self._may_keep = self._new_state is not None
+        else:
+            envs.reset(seed)
+        return agent, envs
+
+    def close(self) -> None:
+        envs, self._envs = self._envs, None
+        if envs:
+            envs.close()
 
     def _acting(self, policy: State, num_envs: int) -> Agent:
         """An agent with this policy, and otherwise as if it were new."""

@@ -3,7 +3,7 @@
 import math
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -77,6 +77,14 @@ class Envs(ABC):
 
     @abstractmethod
     def reset(self, seed: np.random.SeedSequence) -> None: ...
+
+    def restart(self, seed: np.random.SeedSequence) -> Hashable:
+        """Reset, and give a digest of the state, or None. Envs that give again what they gave when new are reused."""
+        self.reset(seed)
+        return None
+
+    def rest(self, rows: Sequence[int]) -> None:  # noqa: B027 - Envs that can only step together go on.
+        """These envs have just begun an episode that nobody needs. They may stand still until the next ``reset``."""
 
     @abstractmethod
     def step(self, action: Array) -> Transition:

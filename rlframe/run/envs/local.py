@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Hashable, Sequence
 from operator import add
 from typing import Any
 
@@ -19,6 +20,7 @@ from rlframe.run.envs.batch import (
     from_info,
     refuse_repeats,
 )
+from rlframe.run.envs.digest import state_digest
 from rlframe.run.envs.restoring import (
     engine_of,
     generator_state,
@@ -28,7 +30,7 @@ from rlframe.run.envs.restoring import (
     save_own_state,
     warn_of_hidden_state,
 )
-from rlframe.run.envs.streams import Streams
+from rlframe.run.envs.streams import WATCHED_CALLS, Streams
 from rlframe.run.factory import Env
 from rlframe.run.masks import MASK, read_masks, refuse_empty
 from rlframe.run.scores import SCORE, has_scores
@@ -55,6 +57,9 @@ class LocalEnvs(Envs):
         return self.seeds[index], self.clock - self.started[index]
 
     def reset(self, seed: np.random.SeedSequence) -> None:
+        self._streams.wake()
+        self._firsts: list[Any] = [None] * self.num_envs
+        """What each env's last ``reset`` returned."""
         self.rngs = [np.random.default_rng(branch(seed, row)) for row in self.rows.tolist()]
         self.seeds = [reset_seed(rng) for rng in self.rngs]
         self.origins: list[Array | None] = [None] * self.num_envs
@@ -67,11 +72,21 @@ class LocalEnvs(Envs):
         self.starting = range(self.num_envs)
         self._check_finite("observation", self.obs)
 
+    def restart(self, seed: np.random.SeedSequence) -> Hashable:
+        self.mask = None
+        self._streams.set(WATCHED_CALLS)
+        self.reset(seed)
+        return state_digest(self.members)
+
+    def rest(self, rows: Sequence[int]) -> None:
+        firsts = {row - self.rows[0]: self._firsts[row - self.rows[0]] for row in rows if row in self.rows}
+        self._streams.rest({i: (raw, 0.0, False, False, info | {SCORE: 0.0}) for i, (raw, info) in firsts.items()})
+
     def _begin(self, index: int, seed: int | None) -> None:
         """Start an episode, writing into ``obs`` and ``mask``, which nobody else has seen yet."""
         self.started[index], self.returns[index] = self.clock, 0.0
         try:
-            raw, info = self._engine.reset(self.envs[index], seed, self.origins[index])
+            raw, info = self._firsts[index] = self._engine.reset(self.envs[index], seed, self.origins[index])
             self.obs[index] = self.observations.encode([raw])[0]
             if self.mask is None and self._discrete and MASK in info:
                 self.mask = np.ones((self.num_envs, self.actions.n), bool)

@@ -1,5 +1,6 @@
 """A Gymnasium vector env, in any of its three autoreset modes."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
 from rlframe.run.adapters import autoreset_mode
 from rlframe.run.envs.batch import ENV_ERRORS, REPLAY_LIMIT, EnvFailure, Envs, Episodes, column, from_info
+from rlframe.run.envs.digest import state_digest
 from rlframe.run.envs.restoring import generator_state, has_own_state, load_own_state, save_own_state
 from rlframe.run.envs.streams import lend_global_generator
 from rlframe.run.masks import MASK, read_vector_masks, refuse_empty
@@ -39,6 +41,11 @@ class NativeEnvs(Envs):
     def reset(self, seed: np.random.SeedSequence) -> None:
         self.rng = np.random.default_rng(branch(seed))
         self._begin(self._next_seed())
+
+    def restart(self, seed: np.random.SeedSequence) -> Hashable:
+        self.mask = None
+        self.reset(seed)
+        return state_digest(self.members)
 
     def _next_seed(self) -> int:
         """Env i gets this seed plus i, and ALE takes only 31 bits."""

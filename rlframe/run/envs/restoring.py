@@ -17,18 +17,27 @@ from rlframe.interfaces.records import Array
 from rlframe.interfaces.state import State, capture, restore
 from rlframe.run.wrappers import Adapter, layers, limiters
 
-_ADDED_BY_MAKE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
+ADDED_BY_MAKE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
 
 
-def _saves_itself(layer: Any) -> bool:
+def saves_itself(layer: Any) -> bool:
     return hasattr(type(layer), "state_dict") and hasattr(type(layer), "load_state_dict")
 
 
 def has_own_state(env: Any) -> bool:
     """Whether the env and every wrapper around it can be saved."""
     return all(
-        _saves_itself(layer) or type(layer) in _ADDED_BY_MAKE or isinstance(layer, Adapter) for layer in layers(env)
+        saves_itself(layer) or type(layer) in ADDED_BY_MAKE or isinstance(layer, Adapter) for layer in layers(env)
     )
+
+
+def is_standard(env: Any) -> bool:
+    """Whether the env and all its wrappers are Gymnasium's or ALE's, whose ways are known."""
+    return all(map(_is_standard_layer, layers(env)))
+
+
+def _is_standard_layer(layer: Any) -> bool:
+    return type(layer).__module__.partition(".")[0] in ("gymnasium", "ale_py") or isinstance(layer, Adapter)
 
 
 def generator_state(env: Any) -> Any:
@@ -37,11 +46,11 @@ def generator_state(env: Any) -> Any:
 
 
 def save_own_state(env: Any) -> list[State]:
-    return [capture(layer, type(layer).__name__) for layer in layers(env) if _saves_itself(layer)]
+    return [capture(layer, type(layer).__name__) for layer in layers(env) if saves_itself(layer)]
 
 
 def load_own_state(env: Any, states: list[State], generator: State | None, elapsed: int) -> None:
-    for layer, state in zip(filter(_saves_itself, layers(env)), states, strict=True):
+    for layer, state in zip(filter(saves_itself, layers(env)), states, strict=True):
         restore(layer, state)
     for limiter in limiters(env):
         limiter._elapsed_steps = elapsed
@@ -107,8 +116,7 @@ def plain_attributes(env: Any) -> dict[str, int]:
     """By name, a checksum of each number, array, generator and container in the user's own layers."""
     found: dict[str, int] = {}
     for layer in layers(env):
-        is_known = type(layer).__module__.partition(".")[0] in ("gymnasium", "ale_py") or isinstance(layer, Adapter)
-        if not is_known or isinstance(layer, wrappers.NormalizeReward):
+        if not _is_standard_layer(layer) or isinstance(layer, wrappers.NormalizeReward):
             _gather(layer, type(layer).__name__, found, DEPTH)
     return found
 

@@ -6,7 +6,7 @@ That is slow, so the first env is watched for a while, and envs that are not see
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -26,13 +26,25 @@ class Streams:
         self.envs = list(members)
         """What to call in the place of ``members``. It changes in place, even while the envs are stepped in turn."""
         self.close = lend_global_generator(members)
+        self._resting: dict[int, Any] = {}
         self.set(WATCHED_CALLS)
+
+    def rest(self, results: dict[int, tuple[Any, ...]]) -> None:
+        """Until ``wake``, the envs with these indices are not stepped, and each of their steps gives this result."""
+        self._resting |= {index: _Resting(result) for index, result in results.items()}
+        self.set(self.watch)
+
+    def wake(self) -> None:
+        self._resting = {}
+        self.set(self.watch)
 
     def set(self, watch: int | None) -> None:
         self.watch = watch
         """How many more calls of the first env are watched. None once it has drawn."""
         seeded = len(self.members) if watch is None else min(watch, 1)
         self.envs[:] = [*(_Seeded(self, index) for index in range(seeded)), *self.members[seeded:]]
+        for index, resting in self._resting.items():
+            self.envs[index] = resting
 
     def call(self, index: int, is_step: bool, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         seed, steps = self.position_of(index)
@@ -48,6 +60,13 @@ class Streams:
         else:
             self.watch -= 1
         return result
+
+
+class _Resting(NamedTuple):
+    result: tuple[Any, ...]
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        return self.result
 
 
 class _Seeded(gymnasium.Wrapper[Any, Any, Any, Any]):

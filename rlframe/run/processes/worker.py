@@ -1,12 +1,16 @@
 """Starting, reusing and ending worker processes."""
 
+import io
 import os
 import subprocess
 import sys
+import tempfile
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from typing import IO
 
 from rlframe.run.processes import channel, watchdog
 from rlframe.run.processes.channel import Channel
@@ -27,17 +31,19 @@ class Worker(Channel):
     def __init__(
         self, *, deaf: bool = True, grace: float = GRACE_SECONDS, variables: Mapping[str, str] | None = None
     ) -> None:
-        self.grace = grace
+        self.grace, self._file = grace, _nameless_file()
+        memory = uuid.uuid4().int if sys.platform == "win32" else self._file.fileno()
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-u", channel.__file__, "deaf" if deaf else "hearing"],
+            [sys.executable, "-P", "-u", channel.__file__, "deaf" if deaf else "hearing", str(memory)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
+            pass_fds=() if sys.platform == "win32" else (memory,),
             env={**os.environ, **(variables or {})},
             start_new_session=deaf,  # A terminal's Ctrl-C then misses the programs that its envs start, too.
         )
         watchdog.order(watchdog.ADOPT, self.process.pid, grace)
-        super().__init__(self.process.stdout, self.process.stdin)
+        super().__init__(self.process.stdout, self.process.stdin, memory)
 
     def start(self, job: Callable[[Channel], None]) -> None:
         """Have it call ``job`` with its end of the channel. The job must be importable by name."""
@@ -73,8 +79,14 @@ class Worker(Channel):
             self.kill()
         code = self.process.wait()
         self.incoming.close()
+        self._file.close()
         watchdog.order(watchdog.RELEASE, self.process.pid)
         return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+
+
+def _nameless_file() -> IO[bytes]:
+    """Linux can keep it off the disk, and outside ``/dev/shm``, which is small in containers."""
+    return io.FileIO(os.memfd_create("rlframe"), "r+") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
 
 
 @contextmanager
