@@ -39,7 +39,7 @@ class _Running:
 
     def _step(self, actions: Array) -> tuple[Array, Array, Array, Array, int, bool]:
         if not self._is_reset:
-            raise ResetNeeded("call reset before step")
+            raise ResetNeeded("call reset before step, and after an episode has terminated")
         if actions.shape[:1] != (self.copies.count,) or actions.shape[1:] != self.program.action_space.shape:
             wanted = f"{self.copies.count} of the shape {self.program.action_space.shape}"
             raise ValueError(f"needs one action for each env, {wanted}, but they have the shape {actions.shape}")
@@ -71,10 +71,11 @@ class CompiledSingleEnv(_Running, gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, *_ = self._step(np.asarray(action)[None])
+        self._is_reset = not terminated[0]  # A kernel need not know a step past the end, and checks no index.
         return self.program.batch(obs)[0], reward.item(), terminated.item(), truncated.item(), {}
 
     def set_observation(self, obs: Any) -> None:
-        self.copies.states[:] = self.program.states_of(np.asarray(obs)[None])
+        self.copies.states[:], self._is_reset = self.program.states_of(np.asarray(obs)[None]), True
 
     def render(self) -> Any:
         return self._pictures()[0] if self.render_mode else None

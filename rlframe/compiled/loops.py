@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlframe.arrays import Array
+from rlframe.compiled.draws import integer
 from rlframe.kernels import kernel
 
 KERNELS = ("reset", "step", "observe", "recover")
@@ -94,7 +95,7 @@ def advance(
 def follow(
     constants: Array,
     states: Array,
-    stream: Array,
+    streams: Array,
     units: Array,
     ready: Array,
     plans: Array,
@@ -110,10 +111,28 @@ def follow(
         for time in range(ready.shape[1]):
             if discount[row] == 0:
                 break
-            reward, terminated = _step(constants[0], state, ready[row, time], stream)
+            reward, terminated = _step(constants[0], state, ready[row, time], streams[0])
             total[row] += discount[row] * reward
             discount[row] *= 0.0 if terminated else gamma
     return True
+
+
+def play_out(
+    constants: Array, states: Array, streams: Array, units: Array, ready: Array, steps: int, gamma: float
+) -> Array:
+    """From each state, the discounted return of uniform discrete actions, which the second stream draws."""
+    totals = np.zeros(len(states))
+    for row in range(len(states)):
+        state, discount = states[row], 1.0
+        for _ in range(steps):
+            for index in range(len(units)):
+                ready.flat[index] = units[index].low + integer(streams[1], units[index].high - units[index].low + 1)
+            reward, terminated = _step(constants[0], state, ready[0], streams[0])
+            totals[row] += discount * reward
+            discount *= gamma
+            if terminated:
+                break
+    return totals
 
 
 def observe(constants: Array, states: Array, obs: Array) -> None:
@@ -130,6 +149,7 @@ class Loops(NamedTuple):
     begin: Callable[..., bool]
     advance: Callable[..., tuple[int, bool]]
     follow: Callable[..., bool]
+    play_out: Callable[..., Array]
     observe: Callable[..., None]
     recover: Callable[..., None]
 
@@ -144,7 +164,7 @@ def loops_of(env: type, compiler: Callable[[Any], Any] = kernel) -> Loops:
     kernels = {f"_{name}": compiler(getattr(method, "py_func", method)) for name, method in methods.items()}
     # Numba names files and machine code after a function, so a class that is defined again needs another name.
     _compiled_as[name := f"{env.__module__}.{env.__name__}"] += 1
-    loops = [FunctionType(loop.__code__, globals() | kernels) for loop in (begin, advance, follow, observe, recover)]
+    loops = [FunctionType(globals()[loop].__code__, globals() | kernels) for loop in Loops._fields]
     for loop in loops:
         loop.__qualname__ = f"{name}.{_compiled_as[name]}.{loop.__name__}"
     return Loops(*map(kernel, loops))

@@ -34,6 +34,8 @@ class Model(Stateful, ABC):
     """How many neighbouring rows of one state and action give a fair mean; 1 for a deterministic model."""
     ready = True
     """False while it has learned nothing."""
+    state_size: int | None = None
+    """The numbers in a state, where that is no observation."""
     policy_attributes: ClassVar[tuple[str, ...]] = ()
     """The attributes that ``step`` needs, which go into the policy file of an agent that plans to act."""
 

@@ -1,3 +1,4 @@
+from .compiled_model import CompiledModel as CompiledModel
 from .deep_model import DeepModel as DeepModel
 from .imagination import Examples as Examples
 from .imagination import Imagination as Imagination

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlframe.compiled import draws
 from rlframe.interfaces.records import Array
 from rlframe.kernels import kernel
 from rlframe.mdp.sampling import Dynamics
@@ -180,14 +181,14 @@ def walk(graph: Graph, rule: Rule, table: Dynamics | None, stream: Array) -> Arr
                 walker["status"] = IDLE
             else:
                 node = walker["node"]
-                action = _choose(nodes[node], arms[node], root, rule, _uniform(stream))
+                action = _choose(nodes[node], arms[node], root, rule, draws.uniform(stream))
                 path[walker["depth"], 0], path[walker["depth"], 1], arm = node, action, arms[node, action]
                 if rule.deterministic and arm["draws"]:
                     _move(walker, path, links[arm["link"]]["node"] if arm["link"] != NONE else -1, False, True)
                 elif table is None:
                     walker["status"] = ASKING
                 else:
-                    state[0], reward, ended = draw(table, int(states[node, 0]), action, _uniform(stream))
+                    state[0], reward, ended = draw(table, int(states[node, 0]), action, draws.uniform(stream))
                     child, new = (-1, False) if ended else node_of(nodes, states, slots, used, walker["root"], state)
                     if new:  # Until it has its guess, other walkers may back up through it.
                         nodes[child]["value"] = nodes[node]["value"]
@@ -208,12 +209,3 @@ def answer(graph: Graph, rule: Rule, asking: Array, after: Array, reward: Array,
         _count(arms[walker["node"], paths[index, walker["depth"], 1]], links, used, child, reward[row])
         _move(walker, paths[index], child, made[row], rule.deterministic)
     return np.flatnonzero(made)
-
-
-@kernel
-def _uniform(stream: Array) -> float:
-    """SplitMix64. Handing a NumPy generator to a kernel takes longer than a whole simulation."""
-    stream[0] += np.uint64(0x9E3779B97F4A7C15)
-    bits = (stream[0] ^ (stream[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53

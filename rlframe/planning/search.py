@@ -72,14 +72,16 @@ class Search:
         graph, stream = self._graph(start), rng.integers(2**64, size=1, dtype=np.uint64)
         table = model if isinstance(model, Table) else None
         dynamics, status = table.sampler.dynamics if table else None, graph.walkers["status"]
+        depths, guesses, values = graph.walkers["depth"], graph.nodes["guess"], graph.nodes["value"]
+        priors = graph.arms["prior"]
 
-        def states(nodes: Array | slice) -> Array:
-            return graph.states[nodes].astype(start.dtype).reshape(-1, *start.shape[1:])
+        def states(nodes: Array) -> Array:
+            return graph.states.take(nodes, 0).astype(start.dtype, copy=False).reshape(-1, *start.shape[1:])
 
         def fill(state: Array, mask: Array | None, guess: Guess) -> None:
             new, (prior, value) = slice(graph.used[0] - len(state), graph.used[0]), guess(state, mask)
-            graph.nodes["guess"][new] = graph.nodes["value"][new] = value
-            graph.arms["prior"][new] = prior if mask is None else np.where(mask, prior, -1)
+            guesses[new] = values[new] = value
+            priors[new] = prior if mask is None else np.where(mask, prior, -1)
 
         for root, row in enumerate(_flat(start)):
             node_of(graph.nodes, graph.states, graph.slots, graph.used, root, row)
@@ -88,16 +90,16 @@ class Search:
             known = graph.used[0]
             asking = walk(graph, rule, dynamics, stream)
             if len(asking):
-                nodes, action = graph.paths[asking, graph.walkers["depth"][asking]].T
+                nodes, action = graph.paths[asking, depths[asking]].T
                 after, reward, ending, mask = model.step(states(nodes), action, rng)
                 if len(new := answer(graph, rule, asking, _flat(after), reward, ending)):
-                    fill(after[new], None if mask is None else mask[new], guess)
+                    fill(after.take(new, 0), None if mask is None else mask[new], guess)
             elif table and graph.used[0] > known:
-                fill(leaves := states(slice(known, graph.used[0])), table.allowed(leaves), guess)
+                fill(leaves := states(np.arange(known, graph.used[0])), table.allowed(leaves), guess)
             elif (status == IDLE).all() and not graph.roots["left"].any():
                 arms = graph.arms[:count]
                 q = np.where(arms["draws"] > 0, arms["q"], -np.inf)
-                return Roots(arms["visits"].copy(), q, graph.nodes["value"][:count].copy())
+                return Roots(arms["visits"].copy(), q, values[:count].copy())
 
     def refuse_if_too_large(self, roots: int, width: int) -> None:
         """For ``roots`` states of ``width`` numbers each. It is asked once the model is built, which sets the size."""
@@ -107,7 +109,7 @@ class Search:
     def _checked_size(self, roots: int, width: int) -> int:
         """The bytes of a search in which every simulation finds a new state, if its worst case is within the limit."""
         nodes, links = self._room(roots)
-        width = 1 if isinstance(self.model, Table) else width
+        width = self.model.state_size or width
         size = nodes * (NODE.itemsize + 8 * width + self.actions * ARM.itemsize + 32)
         if (worst := size + links * LINK.itemsize + 16 * roots * self.parallel * self.depth) > MAX_BYTES:
             problem = f"searching from {roots:,} states at once could take {worst / 2**30:,.0f} GiB"

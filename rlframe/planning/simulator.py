@@ -20,6 +20,7 @@ from rlframe.interfaces.model import Model, Outcome
 from rlframe.interfaces.records import Array
 from rlframe.planning.table import RANDOM_DRAWS
 from rlframe.run.masks import MASK, read_masks, refuse_empty
+from rlframe.spaces import Observations
 
 Env = gymnasium.Env[Any, Any]
 TRIAL_STEPS = 128
@@ -60,18 +61,25 @@ def _setter(env: Any) -> Callable[[Any], None]:
     raise InputError(f"{type(env).__name__} cannot be put into the state that an observation shows; {_ADVICE}")
 
 
+def raw_observations(observations: Observations, obs: Array) -> Any:
+    """Undoes the encoding. The result is a copy in the env's own type, since an env may keep it and step in place."""
+    space = observations.space
+    if not isinstance(space, spaces.Box):
+        return [spaces.unflatten(space, row) for row in obs.copy()]
+    obs = obs if observations.parts[0].origin is None else obs + observations.origin
+    return obs.astype(space.dtype).reshape(len(obs), *space.shape)
+
+
 class Simulator(Model):
     """Its states are observations."""
 
-    transient = ("env", "origin", "masked")
+    transient = ("env", "masked")
 
     def __init__(self, context: Context) -> None:
         assert context.make_env is not None
         self.context, self.env = context, context.make_env()
         self.masked = context.masked
         """It becomes true at the first mask, which may come only from ``step``."""
-        self.origin = context.observations.origin
-        """What encoding has subtracted from each observation."""
         try:
             self.env.reset(seed=0)
             self._set = _setter(self.env.unwrapped)
@@ -82,14 +90,13 @@ class Simulator(Model):
             raise
 
     def step(self, state: Array, action: Array, rng: np.random.Generator) -> Outcome:
-        context, env, space = self.context, self.env, self.context.observations.space
+        context, env = self.context, self.env
         env.np_random, before = rng, rng.bit_generator.state
         results = []
-        # A copy in the env's own type, since the env may keep it and step in place.
-        state = state + self.origin if self.origin.any() else state
-        raw = state.astype(space.dtype if isinstance(space, spaces.Box) else state.dtype)
-        for row, ready in zip(raw, context.actions.decode(action), strict=True):
-            self._set(row.reshape(space.shape) if isinstance(space, spaces.Box) else spaces.unflatten(space, row))
+        for row, ready in zip(
+            raw_observations(context.observations, state), context.actions.decode(action), strict=True
+        ):
+            self._set(row)
             obs, reward, terminated, _, info = env.step(ready)  # The spare env's time limit means nothing.
             results.append(self._read((obs, reward, terminated, False, info)))
         if self.draws == 1 and rng.bit_generator.state != before:

@@ -19,6 +19,7 @@ class Table(Model):
     """Its states are the MDP's indices, [B]. Observations are the same, or one-hot."""
 
     transient = ("mdp", "observations", "sampler", "masked", "draws")
+    state_size = 1
 
     def __init__(self, mdp: FiniteMDP, observations: Observations) -> None:
         self.mdp, self.observations = mdp, observations

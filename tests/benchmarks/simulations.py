@@ -50,10 +50,12 @@ WORKLOADS = [
     ("mcts-frozenlake",),
     ("mcts-frozenlake", "env=rlframe/DynaMaze-v0"),
     ("mcts-frozenlake", "env=CartPole-v1", "agent.simulations=100"),
+    ("mcts-frozenlake", "env=CartPole-v1", "agent.simulations=100", "agent.model.source=simulator"),
     ("alphazero-maze",),
     ("alphazero-cartpole",),
     ("mpc-pendulum",),
     ("mpc-pendulum", "agent.model=exact"),
+    ("mpc-pendulum", "agent.model=exact", "agent.model.source=simulator"),
     ("mve-pendulum",),
 ]
 

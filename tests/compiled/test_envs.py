@@ -152,6 +152,14 @@ def test_the_single_env_refuses_a_bad_action_too(action):
         env.step(action)
 
 
+def test_the_single_env_takes_no_step_past_the_end():
+    env = Catch.make()
+    env.reset(seed=0)
+    assert [env.step(0)[2] for _ in range(4)] == [False, False, False, True]
+    with pytest.raises(gym.error.ResetNeeded):
+        env.step(0)
+
+
 def test_what_is_not_finite_stops_the_run():
     with pytest.raises(NotFinite, match="the reward of env 0 is nan"):
         opened("Corridor-v0", kwargs={"prize": 1e200}).step(np.zeros(3, int))

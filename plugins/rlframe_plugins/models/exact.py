@@ -1,29 +1,37 @@
+from collections.abc import Callable
+from contextlib import closing
 from typing import Literal
 
-from rlframe import Context, InputError, KnownModelSpec, Model, option
+from rlframe import Context, InputError, KnownModelSpec, Model, compiled, option, planning
 
 
 class Exact(KnownModelSpec):
-    """The env's own dynamics: its table of transitions, or its simulator, set from observations."""
+    """The env's own dynamics: its table of transitions, its compiled form, or its simulator, set from observations."""
 
     replayable = True
 
-    source: Literal["auto", "table", "simulator"] = option("auto", "auto is the table if the env has one.")
+    source: Literal["auto", "table", "compiled", "simulator"] = option("auto", "auto is the first that the env has.")
 
     def build(self, context: Context) -> Model:
-        from rlframe.mdp import FiniteMDP
-        from rlframe.planning import Simulator, Table, with_env_masks
-
-        assert context.make_env is not None
-        problems = []
-        if self.source != "simulator":
+        sources: dict[str, Callable[[Context], Model]]
+        sources, problems = {"table": _table, "compiled": _compiled, "simulator": planning.Simulator}, []
+        for name in sources if self.source == "auto" else [self.source]:
             try:
-                return Table(with_env_masks(FiniteMDP.from_env(context.make_env), context), context.observations)
+                return sources[name](context)
             except InputError as error:
-                problems.append(("agent.model", f"there is no table: {error}"))
-        if self.source != "table":
-            try:
-                return Simulator(context)
-            except InputError as error:
-                problems.append(("agent.model", f"there is no simulator: {error}"))
+                problems.append(("agent.model", f"there is no {name}{' model' * (name == 'compiled')}: {error}"))
         raise InputError(*problems)
+
+
+def _table(context: Context) -> Model:
+    from rlframe.mdp import FiniteMDP
+
+    assert context.make_env is not None
+    table = planning.with_env_masks(FiniteMDP.from_env(context.make_env), context)
+    return planning.Table(table, context.observations)
+
+
+def _compiled(context: Context) -> Model:
+    assert context.make_env is not None
+    with closing(context.make_env()) as env:
+        return planning.CompiledModel(compiled.compiled_form(env)[0], context)

@@ -84,7 +84,10 @@ class MPCAgent(Agent):
         self.spec, self.context, self.rng = spec, context, context.generator()
         self.model = spec.model.build(context)
         rollouts = context.num_envs * spec.candidates * (spec.samples or self.model.draws)
-        if rollouts * (context.observations.size + spec.horizon * context.actions.size) > MAX_NUMBERS:
+        if (
+            rollouts * ((self.model.state_size or context.observations.size) + spec.horizon * context.actions.size)
+            > MAX_NUMBERS
+        ):
             problem = f"{rollouts:,} rollouts of {spec.horizon} steps are too many for one batch"
             raise InputError(("agent.candidates", f"{problem}; lower candidates, samples or env.num_envs"))
 
@@ -121,8 +124,7 @@ class MPCAgent(Agent):
             flat[:, 0] = self.allowed(flat[:, 0], mask)
             mask = mask.repeat(samples, 0)
         rollouts = Imagination(self.model, state.repeat(candidates * samples, 0), mask, spec.gamma, self.rng)
-        for time in range(spec.horizon):
-            rollouts.step(self.allowed(flat[:, time // spec.hold].repeat(samples, 0), rollouts.mask))
+        rollouts.follow(flat.take(np.arange(spec.horizon) // spec.hold, 1).repeat(samples, 0), self.allowed)
         return np.asarray(rollouts.total.reshape(envs, candidates, samples).mean(2))
 
     def allowed(self, action: Array, mask: Array | None) -> Array:

@@ -39,21 +39,20 @@ def doubled_reward():
     return wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda reward: 2 * reward)
 
 
+CLASSIC = ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0"]
+
+
 @pytest.mark.parametrize(
-    "env",
+    ("env", "source"),
     [
-        "CartPole-v1",
-        "Pendulum-v1",
-        "Acrobot-v1",
-        "MountainCar-v0",
-        "MountainCarContinuous-v0",
-        "CliffWalking-v1",
-        "rlframe/DynaMaze-v0",
-        doubled_reward,
+        *((env, source) for env in CLASSIC for source in ("compiled", "simulator")),
+        *((env, "auto") for env in ("CliffWalking-v1", "rlframe/DynaMaze-v0", doubled_reward)),
+        *((f"compiled_envs:{name}-v0", "compiled") for name in ("Echo", "Corridor")),
+        (lambda: wrappers.TransformReward(gymnasium.make("compiled_envs:Corridor-v0"), lambda x: 2 * x), "auto"),
     ],
 )
-def test_it_repeats_real_steps_from_their_observations(env):
-    model, context = exact(env)
+def test_it_repeats_real_steps_from_their_observations(env, source):
+    model, context = exact(env, source=source)
     steps = random_steps(context, 100, seed=1)
     outcome = model.step(model.start(steps.obs, steps.mask)[0], steps.action, np.random.default_rng(0))
     going = ~steps.terminated
