@@ -3,11 +3,11 @@
 from typing import Any
 
 from gymnasium import Env
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from rlframe.compiled.definition import CompiledEnv
 from rlframe.compiled.gymnasium_envs import CompiledSingleEnv
 from rlframe.errors import InputError
+from rlframe.mdp.gymnasium_models import ADDED_BY_MAKE
 from rlframe.run.wrappers import Adapter, layers, limiters
 from rlframe.wiring import registry
 
@@ -16,7 +16,7 @@ def compiled_form(env: Env[Any, Any]) -> tuple[CompiledEnv, int | None]:
     """Its rules and its time limit. Raises an InputError where anything about ``env`` would be lost."""
     *wrappers, inner = layers(env)
     rules, limits = _rules(inner), [layer._max_episode_steps for layer in limiters(env)]
-    if lost := [layer for layer in wrappers if type(layer) not in (OrderEnforcing, PassiveEnvChecker, TimeLimit)]:
+    if lost := [layer for layer in wrappers if type(layer) not in ADDED_BY_MAKE]:
         name = type(min(lost, key=lambda layer: isinstance(layer, Adapter))).__name__
         raise InputError(f"a compiled env cannot run inside the wrapper {name}")
     for method in "reset", "step":

@@ -163,7 +163,7 @@ def loops_of(env: type, compiler: Callable[[Any], Any] = kernel) -> Loops:
     methods = {name: getattr(env, name) for name in KERNELS}
     kernels = {f"_{name}": compiler(getattr(method, "py_func", method)) for name, method in methods.items()}
     # Numba names files and machine code after a function, so a class that is defined again needs another name.
-    _compiled_as[name := f"{env.__module__}.{env.__name__}"] += 1
+    _compiled_as[name := f"{env.__module__}.{env.__name__}.{compiler.__name__}"] += 1
     loops = [FunctionType(globals()[loop].__code__, globals() | kernels) for loop in Loops._fields]
     for loop in loops:
         loop.__qualname__ = f"{name}.{_compiled_as[name]}.{loop.__name__}"

@@ -9,9 +9,11 @@ from rlframe.errors import InputError
 from rlframe.spaces import Actions
 
 COPIES = 4
+TOLERANCE = 1e-4
+"""An observation in float32 does not hold all the digits of a state."""
 
 
-def prove_recovery(program: Program, steps: int, tolerance: float) -> bool:
+def prove_recovery(program: Program, steps: int) -> bool:
     """Repeat real steps, each from its observation and random numbers alone. Returns whether any step drew one."""
     rng, actions = np.random.default_rng(0), Actions(program.action_space)  # No run's seed decides on an env.
     real, spare = (Copies(program, COPIES, None, actions) for _ in range(2))
@@ -21,7 +23,7 @@ def prove_recovery(program: Program, steps: int, tolerance: float) -> bool:
         before, action = real.streams.copy(), actions.random(rng, COPIES)
         (obs, reward, terminated, _, ended, _), found = real.step(action), spare.step(action)[:3]
         for what, one, other in zip(("observation", "reward", "end"), (obs, reward, terminated), found, strict=True):
-            if not (np.array_equal(one, other) or np.allclose(one, other, tolerance, tolerance)):
+            if not (np.array_equal(one, other) or np.allclose(one, other, TOLERANCE, TOLERANCE)):
                 raise InputError(
                     f"{program.name} loses its state when it is recovered from an observation: the same step gives "
                     f"another {what}. The observation hides something, or recover does not undo observe"

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import operator
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
 import gymnasium
 import numpy as np
@@ -121,6 +124,13 @@ class ModelVectorEnv(Simulation, VectorEnv[Array, Array, Array]):
 class Problem(Spec):
     """Its fields are the env's kwargs. Register ``make`` as both the entry point and the vector entry point."""
 
+    shares_model: ClassVar[bool] = False
+    """A promise that the fields settle the model, so that all copies of the env in a process can use one."""
+
+    def sharing_key(self) -> Hashable | None:
+        """Copies with equal keys share their model. None gives each its own."""
+        return (type(self), repr(self.model_dump())) if self.shares_model else None
+
     @abstractmethod
     def model(self) -> Model: ...
 
@@ -144,9 +154,28 @@ class Problem(Spec):
         **settings: Any,
     ) -> ModelEnv | ModelVectorEnv:
         problem = validate(cls, plain(settings))
-        model, limits = problem.model(), (problem.step_limit(), max_episode_steps)
-        limit = min((steps for steps in limits if steps is not None), default=None)
-        shared: dict[str, Any] = {"layout": problem.layout(), "time_limit": limit, "change": problem.change()}
+        key = problem.sharing_key()
+        built = _in_use.get(key) or _Built(problem.model(), problem.layout(), problem.change(), problem.step_limit())
+        if key is not None:
+            _in_use[key] = built
+        limit = min((steps for steps in (built.step_limit, max_episode_steps) if steps is not None), default=None)
+        shared: dict[str, Any] = {"layout": built.layout, "time_limit": limit, "change": built.change}
+        env: ModelEnv | ModelVectorEnv
         if num_envs is None:
-            return ModelEnv(model, render_mode=render_mode, **shared)
-        return ModelVectorEnv(model, num_envs, **shared)
+            env = ModelEnv(built.model, render_mode=render_mode, **shared)
+        else:
+            env = ModelVectorEnv(built.model, num_envs, **shared)
+        env.made_from = built
+        return env
+
+
+@dataclass(frozen=True)
+class _Built:
+    model: Model
+    layout: Layout
+    change: tuple[int, Model] | None
+    step_limit: int | None
+
+
+_in_use: WeakValueDictionary[Hashable, _Built] = WeakValueDictionary()
+"""An entry lasts as long as an env that was made from it."""

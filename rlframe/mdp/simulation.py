@@ -1,6 +1,7 @@
 """What a model's single and vector envs share."""
 
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -15,12 +16,23 @@ from rlframe.saving import restore
 
 Model = FiniteMDP | POMDP
 
+_samplers: WeakValueDictionary[int, Sampler] = WeakValueDictionary()
+"""By the id of the model, which its sampler keeps alive."""
+
+
+def _sampler_of(model: Model) -> Sampler:
+    """Envs of one model share its tables."""
+    sampler = _samplers[id(model)] = _samplers.get(id(model)) or Sampler(model)
+    return sampler
+
 
 class Simulation:
     np_random: np.random.Generator
     state: Any
     elapsed: Any
     """Steps of the current episode."""
+    made_from: object = None
+    """What a ``Problem`` built. While one env holds it, further copies share it."""
 
     def __init__(
         self, model: Model, layout: Layout | None, time_limit: int | None, change: tuple[int, Model] | None
@@ -29,8 +41,8 @@ class Simulation:
             raise InputError(("model", f"should be a FiniteMDP or a POMDP, not a {type(model).__name__}"))
         self.layout = layout or Layout()
         self.time_limit = 2**62 if time_limit is None else checks.whole(time_limit, "time_limit", 1)
-        self._before = Sampler(model)
-        self._change_at, self._after = (change[0], Sampler(change[1])) if change else (0, self._before)
+        self._before = _sampler_of(model)
+        self._change_at, self._after = (change[0], _sampler_of(change[1])) if change else (0, self._before)
         if len({(s.mdp.allowed.shape, s.observations) for s in (self._before, self._after)}) > 1:
             raise InputError(("change", "should keep the numbers of states, actions and observations"))
         self._before.starts  # noqa: B018 - A model without a start is refused now, not at the first reset.

@@ -13,7 +13,7 @@ from rlframe.errors import RunError
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.model import Model, Outcome
 from rlframe.interfaces.records import Array
-from rlframe.planning.simulator import TOLERANCE, TRIAL_STEPS, raw_observations
+from rlframe.planning.simulator import TRIAL_STEPS, raw_observations
 from rlframe.planning.table import RANDOM_DRAWS
 
 
@@ -25,7 +25,7 @@ class CompiledModel(Model):
     def __init__(self, rules: CompiledEnv, context: Context) -> None:
         self.program, self.observations, self.actions = Program(rules), context.observations, context.actions
         self.units, self.state_size = self.program.units(self.actions), self.program.blank.size
-        if prove_recovery(self.program, TRIAL_STEPS, TOLERANCE):
+        if prove_recovery(self.program, TRIAL_STEPS):
             self.draws = RANDOM_DRAWS
 
     def start(self, obs: Array, mask: Array | None) -> tuple[Array, Array | None]:

@@ -14,6 +14,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from rlframe.compiled.proof import TOLERANCE
 from rlframe.errors import InputError, RunError
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.model import Model, Outcome
@@ -24,8 +25,6 @@ from rlframe.spaces import Observations
 
 Env = gymnasium.Env[Any, Any]
 TRIAL_STEPS = 128
-TOLERANCE = 1e-4
-"""An observation in float32 does not hold all the digits of a state."""
 
 _ADVICE = "give the env a method `set_observation(obs)`, or use a learned model"
 

@@ -13,6 +13,7 @@ from rlframe.run.processes import reusing_workers
 from rlframe.testing import (
     agents,
     buffers,
+    compiled_envs,
     estimators,
     launchers,
     loggers,
@@ -32,6 +33,7 @@ from rlframe.wiring.component import Component, build
 _CASES: dict[str, Callable[[Any], Iterable[Case]]] = {
     "agent": agents.cases,
     "buffer": buffers.cases,
+    "compiled_env": compiled_envs.cases,
     "estimator": estimators.cases,
     "launcher": launchers.cases,
     "logger": loggers.cases,

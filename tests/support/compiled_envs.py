@@ -81,5 +81,10 @@ class Corridor(CompiledEnv):
         return self.prize * self.prize * (state[0] == 5), state[0] == 5
 
 
+@rlframe.kernel
+def paint(array, index):
+    array[index] = 1
+
+
 for rules in Catch, Echo, Corridor:
     gym.register(f"{rules.__name__}-v0", rules.make, vector_entry_point=rules.make, max_episode_steps=20)

@@ -1,4 +1,8 @@
+import hashlib
+from collections.abc import Hashable
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import gymnasium
@@ -11,6 +15,8 @@ from rlframe.mdp import POMDP, FiniteMDP, Layout, Problem, load_model, model_of
 class AnyModel(Problem):
     """Runs the model in a file, or that of another env."""
 
+    shares_model = True
+
     mdp: str | None = option(None, "An .npz file that holds the model.")
     env: str | None = option(None, "The id of an env with a model, such as Taxi-v4.")
     kwargs: dict[str, Any] = option({}, "The kwargs of that env.")
@@ -21,6 +27,17 @@ class AnyModel(Problem):
         if (self.mdp is None) == (self.env is None):
             raise ValueError("needs either the kwarg mdp=FILE.npz or the kwarg env=ID")
         return self
+
+    def sharing_key(self) -> Hashable | None:
+        """A file may have been rewritten. A third party's env may draw its model, as does a lake without a map."""
+        if self.mdp is not None:
+            with suppress(OSError), Path(self.mdp).expanduser().open("rb") as file:  # Else loading says what is wrong.
+                return super().sharing_key(), hashlib.file_digest(file, "sha256").digest()
+        elif spec := gymnasium.registry.get(str(self.env)):
+            has_map = (spec.kwargs | self.kwargs).get("map_name", "") is not None
+            if has_map and str(spec.entry_point).startswith("gymnasium.envs.toy_text."):
+                return super().sharing_key(), repr(spec)
+        return None
 
     @cached_property
     def source(self) -> gymnasium.Env[Any, Any] | None:

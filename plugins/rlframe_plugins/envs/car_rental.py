@@ -12,6 +12,8 @@ class CarRental(Problem):
     max_move + k moves k cars from the first to the second. A step pays the day's expected profit.
     """
 
+    shares_model = True
+
     capacity: int = option(20, "The most cars at a site.", ge=1, le=40)
     max_move: int = option(5, "The most cars moved in a night.", ge=0, le=20)
     rent: float = option(10, "The income from a rental.", ge=0)

@@ -7,6 +7,8 @@ from rlframe.mdp import FiniteMDP, Layout, Problem
 class Forest(Problem):
     """Each year, wait or cut. Cutting or a fire resets the forest's age, which is the state, to 0."""
 
+    shares_model = True
+
     ages: int = option(3, "The number of ages; the oldest lasts.", ge=2, le=10_000_000)
     fire: float = option(0.1, "The chance of a fire in a year of waiting.", ge=0, le=1)
     wait_reward: float = option(4, "What waiting pays at the oldest age; it pays 0 before.", ge=0)

@@ -10,6 +10,8 @@ class Gambler(Problem):
     The stake 0 exists only once the game is over. Any capital short of the goal may start.
     """
 
+    shares_model = True
+
     win_probability: float = option(0.4, "The chance of winning a toss.", ge=0, le=1)
     goal: int = option(100, "The capital that wins the game.", ge=2, le=4000)
 

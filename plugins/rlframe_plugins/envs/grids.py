@@ -55,6 +55,8 @@ class Map:
 class GridProblem(Problem):
     """A maze, unless ``model`` says otherwise: reaching a goal pays 1."""
 
+    shares_model = True
+
     @abstractmethod
     def map(self) -> Map: ...
 

@@ -10,6 +10,8 @@ class RandomWalk(Problem):
     The first and the last state are the two exits.
     """
 
+    shares_model = True
+
     states: int = option(5, "The states between the exits.", ge=1, le=10_000_000)
     left_reward: float = option(0, "What leaving on the left pays.", ge=-1e9, le=1e9)
 

@@ -10,6 +10,8 @@ class Tiger(Problem):
     Opening its door costs 100 and opening the other pays 10. Then the tiger hides anew.
     """
 
+    shares_model = True
+
     accuracy: float = option(0.85, "The chance that listening tells the right side.", ge=0, le=1)
 
     def model(self) -> POMDP:
