@@ -28,7 +28,7 @@ def opened(env, count=3, agent="ppo", vector="compiled", **settings):
 
 
 @pytest.mark.filterwarnings("ignore:.*symmetric and normalized")
-@pytest.mark.parametrize("env_id", ["Catch-v0", "Echo-v0", "Corridor-v0"])
+@pytest.mark.parametrize("env_id", ["compiled/Catch-v0", "compiled/Echo-v0", "compiled/Corridor-v0"])
 def test_gymnasium_accepts_the_single_env(env_id):
     check_env(gym.make(env_id).unwrapped)
 
@@ -36,11 +36,11 @@ def test_gymnasium_accepts_the_single_env(env_id):
 @pytest.mark.parametrize(
     ("env_id", "agent", "kwargs"),
     [
-        ("Echo-v0", "ppo", {}),
-        ("Echo-v0", "ppo", {"finite": True}),
-        ("Echo-v0", "dqn", {"finite": True}),
-        ("Corridor-v0", "ppo", {}),
-        ("Corridor-v0", "q_learning", {"prize": 3}),
+        ("compiled/Echo-v0", "ppo", {}),
+        ("compiled/Echo-v0", "ppo", {"finite": True}),
+        ("compiled/Echo-v0", "dqn", {"finite": True}),
+        ("compiled/Corridor-v0", "ppo", {}),
+        ("compiled/Corridor-v0", "q_learning", {"prize": 3}),
     ],
 )
 def test_without_chance_all_three_forms_take_the_same_steps(env_id, agent, kwargs):
@@ -61,7 +61,7 @@ def test_without_chance_all_three_forms_take_the_same_steps(env_id, agent, kwarg
 
 
 def test_the_vector_env_gives_the_final_picture_and_a_clean_first_one():
-    envs = gym.make_vec("Catch-v0", 50, size=6)
+    envs = gym.make_vec("compiled/Catch-v0", 50, size=6)
     envs.reset(seed=0)
     for _ in range(5):
         obs, _, terminated, _, info = envs.step(np.zeros(50, int))
@@ -73,7 +73,8 @@ def test_the_vector_env_gives_the_final_picture_and_a_clean_first_one():
 
 
 @pytest.mark.parametrize(
-    ("env_id", "vector"), [("CartPole-v1", "compiled"), *(("Catch-v0", one) for one in ("compiled", "native", "sync"))]
+    ("env_id", "vector"),
+    [("CartPole-v1", "compiled"), *(("compiled/Catch-v0", one) for one in ("compiled", "native", "sync"))],
 )
 def test_a_resume_is_exact(env_id, vector, caplog):
     env = {"id": env_id, "vector": vector, "num_envs": 3, "max_episode_steps": 17}
@@ -103,10 +104,10 @@ def changed(env_id, **attributes):
     [
         ("Taxi-v4", {}, "TaxiEnv has no compiled form, unlike .*CartPole.*; use sync"),
         ("CartPole-v1", {"wrappers": [{"name": "ClipReward", "max_reward": 0.5}]}, "the wrapper ClipReward"),
-        ("Catch-v0", {"wrappers": ["FlattenObservation"]}, "the wrapper FlattenObservation"),
+        ("compiled/Catch-v0", {"wrappers": ["FlattenObservation"]}, "the wrapper FlattenObservation"),
         ("CartPole-v1", {"kwargs": {"render_mode": "human"}}, "render_mode=human"),
         ("Pendulum-v1", {"kwargs": {"gravity": 3}}, "gravity"),
-        ("Catch-v0", {"kwargs": {"sise": 3}}, "did you mean 'size'"),
+        ("compiled/Catch-v0", {"kwargs": {"sise": 3}}, "did you mean 'size'"),
         (partial(changed, "CartPole-v1", x_threshold=1), {}, "x_threshold is 1, but"),
         (partial(changed, "Acrobot-v1", book_or_nips="nips"), {}, "book_or_nips is nips"),
         (partial(changed, "CartPole-v1", step=lambda action: None), {}, "step has been replaced"),
@@ -127,9 +128,9 @@ def test_time_limits_are_the_envs_own():
 @pytest.mark.parametrize(
     ("env_id", "action", "error", "message"),
     [
-        ("Catch-v0", [0, 3, 0], RunError, "bad action"),
-        ("Catch-v0", [0, -1, 0], RunError, "bad action"),
-        ("Catch-v0", [0, 1], RunError, "shape"),
+        ("compiled/Catch-v0", [0, 3, 0], RunError, "bad action"),
+        ("compiled/Catch-v0", [0, -1, 0], RunError, "bad action"),
+        ("compiled/Catch-v0", [0, 1], RunError, "shape"),
         ("Pendulum-v1", [[0], [np.inf], [0]], NotFinite, "the action of env 1 is inf"),
         ("Pendulum-v1", [[0], [0], [np.nan]], NotFinite, "the action of env 2 is nan"),
     ],
@@ -162,7 +163,7 @@ def test_the_single_env_takes_no_step_past_the_end():
 
 def test_what_is_not_finite_stops_the_run():
     with pytest.raises(NotFinite, match="the reward of env 0 is nan"):
-        opened("Corridor-v0", kwargs={"prize": 1e200}).step(np.zeros(3, int))
+        opened("compiled/Corridor-v0", kwargs={"prize": 1e200}).step(np.zeros(3, int))
     envs = opened("CartPole-v1")
     envs.copies.states[1, 1] = np.inf
     with pytest.raises(NotFinite, match="the observation of env 1 is inf"):

@@ -23,7 +23,7 @@ def starts(env, count):
     return model, context.actions, model.start(obs, None)[0]
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "Corridor-v0"])
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "compiled/Corridor-v0"])
 def test_following_plans_equals_taking_their_steps(env):
     model, actions, state = starts(env, 40)
     plans = actions.random(RNG(), 40 * 20).reshape(40, 20, *actions.shape)
@@ -41,7 +41,7 @@ def test_following_plans_equals_taking_their_steps(env):
 
 
 def test_random_play_has_the_value_of_the_uniform_policy():
-    model, actions, state = starts("Corridor-v0", 1)
+    model, actions, state = starts("compiled/Corridor-v0", 1)
     chain = 0.5 * (np.eye(4, k=1) + np.eye(4, k=-1) + np.diag([1, 0, 0, 0]))
     value = np.linalg.solve(np.eye(4) - 0.9 * chain, [0, 0, 0, 0.5])[0]
     returns = random_returns(model, actions, state.repeat(20_000, 0), None, 200, 0.9, RNG())
@@ -50,7 +50,7 @@ def test_random_play_has_the_value_of_the_uniform_policy():
 
 
 def test_chance_is_drawn_anew_for_each_row():
-    model, _, state = starts("Catch-v0", 1)
+    model, _, state = starts("compiled/Catch-v0", 1)
     state[0, 1] = 0
     after = model.step(state.repeat(8000, 0), np.ones(8000, np.int64), RNG()).state
     assert model.draws > 1
@@ -62,7 +62,7 @@ def test_chance_is_drawn_anew_for_each_row():
     "agent", [{"name": "mcts", "simulations": 200}, {"name": "mpc", "model": "exact", "horizon": 4}]
 )
 def test_planners_catch_the_ball_from_pixels_and_resume_exactly(agent):
-    env = {"id": "Catch-v0", "vector": "compiled", "num_envs": 2}
+    env = {"id": "compiled/Catch-v0", "vector": "compiled", "num_envs": 2}
     config = {
         "env": env,
         "agent": agent,

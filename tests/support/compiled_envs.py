@@ -87,4 +87,4 @@ def paint(array, index):
 
 
 for rules in Catch, Echo, Corridor:
-    gym.register(f"{rules.__name__}-v0", rules.make, vector_entry_point=rules.make, max_episode_steps=20)
+    gym.register(f"compiled/{rules.__name__}-v0", rules.make, vector_entry_point=rules.make, max_episode_steps=20)

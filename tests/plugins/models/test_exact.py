@@ -47,8 +47,11 @@ CLASSIC = ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "Mounta
     [
         *((env, source) for env in CLASSIC for source in ("compiled", "simulator")),
         *((env, "auto") for env in ("CliffWalking-v1", "rlframe/DynaMaze-v0", doubled_reward)),
-        *((f"compiled_envs:{name}-v0", "compiled") for name in ("Echo", "Corridor")),
-        (lambda: wrappers.TransformReward(gymnasium.make("compiled_envs:Corridor-v0"), lambda x: 2 * x), "auto"),
+        *((f"compiled_envs:compiled/{name}-v0", "compiled") for name in ("Echo", "Corridor")),
+        (
+            lambda: wrappers.TransformReward(gymnasium.make("compiled_envs:compiled/Corridor-v0"), lambda x: 2 * x),
+            "auto",
+        ),
     ],
 )
 def test_it_repeats_real_steps_from_their_observations(env, source):
