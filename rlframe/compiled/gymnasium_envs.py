@@ -43,7 +43,8 @@ class _Running:
         if actions.shape[:1] != (self.copies.count,) or actions.shape[1:] != self.program.action_space.shape:
             wanted = f"{self.copies.count} of the shape {self.program.action_space.shape}"
             raise ValueError(f"needs one action for each env, {wanted}, but they have the shape {actions.shape}")
-        return self.copies.step(actions.astype(np.float64))
+        is_usual = actions.dtype in (np.int64, np.float32)  # The step is compiled anew for each dtype.
+        return self.copies.step(actions if is_usual else actions.astype(np.float64))
 
     def _pictures(self) -> list[Array]:
         return [self.program.rules.render(state) for state in self.copies.states]

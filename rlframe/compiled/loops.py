@@ -154,14 +154,18 @@ class Loops(NamedTuple):
     recover: Callable[..., None]
 
 
+def function_of(env: type, method: str) -> Any:
+    """The Python function, whether or not it is marked as a kernel."""
+    return getattr(found := getattr(env, method), "py_func", found)
+
+
 _compiled_as: Counter[str] = Counter()
 
 
 @cache
 def loops_of(env: type, compiler: Callable[[Any], Any] = kernel) -> Loops:
     """The kernels become globals of copies of the loops, since Numba cannot keep a closure over them on disk."""
-    methods = {name: getattr(env, name) for name in KERNELS}
-    kernels = {f"_{name}": compiler(getattr(method, "py_func", method)) for name, method in methods.items()}
+    kernels = {f"_{name}": compiler(function_of(env, name)) for name in KERNELS}
     # Numba names files and machine code after a function, so a class that is defined again needs another name.
     _compiled_as[name := f"{env.__module__}.{env.__name__}.{compiler.__name__}"] += 1
     loops = [FunctionType(globals()[loop].__code__, globals() | kernels) for loop in Loops._fields]

@@ -1,7 +1,10 @@
 """A compiled env's definition, checked and put into the arrays that its loops take."""
 
+import dis
 import math
 from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +12,7 @@ from gymnasium import spaces
 
 from rlframe.arrays import Array
 from rlframe.compiled.definition import CompiledEnv
-from rlframe.compiled.loops import loops_of
+from rlframe.compiled.loops import KERNELS, function_of, loops_of
 from rlframe.errors import InputError
 from rlframe.kernels import kernel
 from rlframe.spaces import Actions, Observations
@@ -41,6 +44,18 @@ class Program:
             sizes = f"a state of {self.blank.size} numbers and observations of {math.prod(self.obs_shape)}"
             raise InputError(f"{self.name} has {sizes}, so it needs a method observe(state, obs)")
         self.constants = _record(rules)
+        held = self.constants.dtype.names or ()
+        for method in KERNELS:
+            if lacking := [name for name in _used_of_self(type(rules), method) if name not in held]:
+                problem = (
+                    f"{self.name}.{method} uses self.{lacking[0]}, but there self has only numeric fields and constants"
+                )
+                raise InputError(
+                    f"{problem}; return a value from constants(), and mark a helper function @rlframe.kernel"
+                )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, (self.rules,)
 
     def states_of(self, obs: Array) -> Array:
         """The states that some observations show, which are in the env's own units."""
@@ -81,6 +96,15 @@ class Program:
 
     def room_for_actions(self, *count: int) -> Array:
         return np.empty((*count, *(self.action_space.shape or ())), self.action_space.dtype)
+
+
+@cache
+def _used_of_self(rules: type, method: str) -> list[str]:
+    """Numba would report one that is missing as a bare KeyError."""
+    code = function_of(rules, method).__code__
+    pairs = pairwise(dis.get_instructions(code))
+    loads = (use for load, use in pairs if load.opname.startswith("LOAD_FAST") and load.argval == code.co_varnames[0])
+    return [use.argval for use in loads if use.opname in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR")]
 
 
 def _record(rules: CompiledEnv) -> Array:

@@ -1,5 +1,6 @@
 """One definition gives a Gymnasium env, a vector env and the loop's envs."""
 
+from copy import deepcopy
 from functools import partial
 
 import gymnasium as gym
@@ -192,6 +193,29 @@ def test_spaces_that_no_kernel_can_fill_are_refused(spaces, message, monkeypatch
     monkeypatch.setattr(Corridor, "spaces", lambda self: spaces)
     with pytest.raises(InputError, match=message):
         Corridor.make()
+
+
+def test_a_method_of_self_in_a_kernel_is_refused_by_name():
+    class Tidy(Corridor):
+        def reset(self, state, rng):
+            self.place(state)
+
+    with pytest.raises(InputError, match=r"Tidy\.reset uses self\.place"):
+        Tidy.make()
+
+
+def test_actions_of_any_dtype_and_layout_mean_the_same():
+    action = np.array([[0.5, -1], [0.25, 0], [1, 0.75]], np.float32)
+    envs, read_only = opened("compiled/Echo-v0"), np.broadcast_to(action, action.shape)
+    for given in read_only, action.astype(np.float64), np.asfortranarray(action), action.repeat(2, 0)[::2]:
+        assert envs.step(given).next_obs.tolist() == envs.actions.decode_batch(action).tolist()
+
+
+def test_a_copy_of_a_single_env_goes_on_by_itself():
+    env = Catch.make()
+    env.reset(seed=0), env.step(1)
+    twin = deepcopy(env)
+    assert not differences(*([one.step(0) for _ in range(3)] + [one.state_dict()] for one in (twin, env)))
 
 
 def test_draws_have_their_distributions():
