@@ -44,15 +44,6 @@ class Program:
             sizes = f"a state of {self.blank.size} numbers and observations of {math.prod(self.obs_shape)}"
             raise InputError(f"{self.name} has {sizes}, so it needs a method observe(state, obs)")
         self.constants = _record(rules)
-        held = self.constants.dtype.names or ()
-        for method in KERNELS:
-            if lacking := [name for name in _used_of_self(type(rules), method) if name not in held]:
-                problem = (
-                    f"{self.name}.{method} uses self.{lacking[0]}, but there self has only numeric fields and constants"
-                )
-                raise InputError(
-                    f"{problem}; return a value from constants(), and mark a helper function @rlframe.kernel"
-                )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, (self.rules,)
@@ -113,6 +104,12 @@ def _record(rules: CompiledEnv) -> Array:
     values = {name: np.asarray(value) for name, value in (fields | rules.constants() or {"nothing": 0}).items()}
     if wrong := [name for name, value in values.items() if value.dtype.kind not in "biuf"]:
         raise InputError(f"the constant {wrong[0]!r} of {type(rules).__name__} should be a number or an array of them")
+    for method in KERNELS:
+        if lacking := [name for name in _used_of_self(type(rules), method) if name not in values]:
+            raise InputError(
+                f"{type(rules).__name__}.{method} uses self.{lacking[0]}, but there self has only numeric fields and "
+                "constants; return a value from constants(), and mark a helper function @rlframe.kernel"
+            )
     layout = np.dtype([(name, value.dtype, value.shape) for name, value in values.items()], align=True)
     record = np.zeros(1, layout)
     record[0] = tuple(values.values())

@@ -21,7 +21,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rlframe.errors import InputError
+from rlframe.errors import InputError, RunError
 from rlframe.interfaces.memory import MemoryNeed, refuse_if_too_large
 from rlframe.interfaces.model import Model
 from rlframe.interfaces.records import Array
@@ -146,4 +146,6 @@ class Search:
 
 
 def _flat(states: Array) -> Array:
+    if states.dtype in (np.int64, np.uint64) and max(-int(states.min()), int(states.max())) > 2**53:
+        raise RunError("a state holds an integer beyond 2**53, which a search would round; split it into two")
     return np.ascontiguousarray(states.reshape(len(states), -1), np.float64)

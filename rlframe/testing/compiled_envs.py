@@ -111,9 +111,14 @@ def values(rules: CompiledEnv, seed: int) -> None:
 
 
 def repeatable(rules: CompiledEnv, seed: int) -> None:
-    program = _program(rules)
+    program, again = _program(rules), _program(rules)
     require(
-        not differences(_play(program, seed), _play(program, seed)),
+        (program.constants.tobytes(), program.blank.tobytes()) == (again.constants.tobytes(), again.blank.tobytes()),
+        "constants() or spaces() gave two results",
+        "it draws at random, so evaluation, models and resumes would each get another env; seed it by a field",
+    )
+    require(
+        not differences(_play(program, seed), _play(again, seed)),
         "the same seed and actions gave two runs",
         "a kernel draws from np.random or random, or reads np.empty; draw with uniform(rng), integer and normal",
     )

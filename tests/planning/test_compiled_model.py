@@ -104,6 +104,19 @@ def test_an_env_that_hides_its_state_is_no_model(rules, message):
         built("exact", rules.make, "model")
 
 
+def test_a_search_refuses_integers_that_it_would_round():
+    class Bits(Corridor):
+        def spaces(self):
+            return super().spaces()._replace(observation=gym.spaces.Box(0, 9, (1,), np.int64))
+
+        def step(self, state, action, rng):
+            state[0] = 2**53 + 1
+            return 0.0, False
+
+    with pytest.raises(RunError, match="would round"):
+        built({"name": "mcts", "simulations": 4}, Bits.make).search(np.ones((1, 1), np.float32))
+
+
 def test_bad_input_reaches_no_kernel():
     model, _, state = starts(Catch.make, 2)
     for states, action in (state, [0, 3]), (state, [0]), (state[:, :2], [0, 0]):

@@ -63,6 +63,24 @@ class GlobalChance(Corridor):
         state[0] = np.random.randint(1, 5)  # noqa: NPY002
 
 
+class DrawsItsMap(Corridor):
+    """Its constants are random."""
+
+    def constants(self):
+        return {"walls": np.random.default_rng().random(3)}
+
+
+class ReadsPastItsMap(Corridor):
+    """Its map is one cell short."""
+
+    def constants(self):
+        return {"levels": np.ones((1000, 5, 10), np.int8)}
+
+    def step(self, state, action, rng):
+        state[0] += self.levels[7][state[0], action]
+        return 0.0, state[0] == 6
+
+
 class Forgets(Pendulum):
     """It recovers no speed."""
 
@@ -93,6 +111,8 @@ def failures(rules):
         (Narrow, "values", "is 5, outside Discrete"),
         (Unpaid, "values", "reward is not finite"),
         (GlobalChance, "repeatable", "two runs"),
+        (DrawsItsMap, "repeatable", "two results"),
+        (ReadsPastItsMap, "indices", "an index outside its array"),
         (Forgets, "model", "loses its state"),
         (Moon, "stands_for", "where PendulumEnv gave"),
     ],
