@@ -27,8 +27,9 @@ class OffPolicySpec(DeepSpec):
 
     with_memory: ClassVar[dict[str, Any]] = {
         "network": {"name": "auto", "hidden": [64]},
-        "batch_size": 256,
-        "train_every": 4,
+        "memory": {"head": {"name": "mlp", "hidden": [128, 128]}},
+        "batch_size": 128,
+        "train_every": 2,
     }
 
     @property
@@ -57,6 +58,8 @@ class OffPolicySpec(DeepSpec):
 
 class QNetworkSpec(OffPolicySpec):
     """For agents that act ε-greedily on the values of discrete actions."""
+
+    with_memory = OffPolicySpec.with_memory | {"train_every": 4}
 
     lr = option(5e-4)
     network = option({"name": "auto", "hidden": [128, 128]})

@@ -10,13 +10,13 @@ from rlframe.wiring.config import split_override
 
 PAGE = "algorithms.md"
 every_kind = pytest.mark.parametrize(
-    "kind", ["agent", "estimator", "buffer", "solver", "model", "optimizer", "distribution"]
+    "kind", ["agent", "estimator", "buffer", "solver", "model", "memory", "optimizer", "distribution"]
 )
 
 
 @every_kind
 def test_the_table_has_every_plugin_and_no_other(kind):
-    listed = [code_in(plugin)[0].split() for _, plugin, *_ in rows(PAGE, f"{kind.title()}s")]
+    listed = [code_in(plugin)[0].split() for _, plugin, *_ in rows(PAGE, registry.plural(kind).title())]
     assert {name for name, *_ in listed} == {entry.name for entry in registry.entries(kind, "rlframe")}
     for name, *options in listed:
         rlframe.build(kind, {"name": name} | dict(map(split_override, options)))
@@ -24,7 +24,7 @@ def test_the_table_has_every_plugin_and_no_other(kind):
 
 @every_kind
 def test_each_row_names_a_test_that_exists(kind):
-    for *_, test in rows(PAGE, f"{kind.title()}s"):
+    for *_, test in rows(PAGE, registry.plural(kind).title()):
         name, file = re.fullmatch(r"\[`(\w+)`\]\(\.\./(.*)\)", test).groups()
         module = ast.parse((ROOT / file).read_text(encoding="utf-8"))
         assert name in [node.name for node in module.body if isinstance(node, ast.FunctionDef)]

@@ -1,0 +1,75 @@
+"""What agents with a memory learn on tasks that need one, and what the same agents learn without.
+
+python tests/benchmarks/memory_learning.py [TASK ...] [--seeds 100 101 102 103 104] [--set key=value ...]
+
+The last policy of each run plays new episodes. The task popgym needs `pip install popgym`.
+"""
+
+import argparse
+import tempfile
+import time
+from statistics import fmean, stdev
+
+import gymnasium
+
+import rlframe
+
+
+def hiding(env, *hidden):
+    return {"id": env, "wrappers": [{"name": "rlframe_plugins.envs.partial:HideCoordinates", "hidden": list(hidden)}]}
+
+
+def recall(delay):
+    return {"id": "rlframe/Recall-v0", "kwargs": {"delay": delay}}
+
+
+TIGER = {"gamma": 0.95, "lr": {"start": 1e-3, "end": 0}, "entropy_weight": {"start": 0.05, "end": 0}}
+TASKS = {  # The env, the agent, its options, the steps, and the episodes to play.
+    "ppo-recall": (recall(30), "ppo", {}, 93_000, 1000),
+    "dqn-recall": (recall(10), "dqn", {}, 22_000, 1000),
+    "sac-recall": (recall(10), "sac", {}, 22_000, 1000),
+    "tiger": ("rlframe/Tiger-v0", "ppo", TIGER, 300_000, 300),
+    "cartpole": (hiding("CartPole-v1", 1, 3), "ppo", {}, 100_000, 100),
+    "pendulum": (hiding("Pendulum-v1", 2), "sac", {}, 40_000, 100),
+    "popgym": ("popgym:popgym-RepeatPreviousEasy-v0", "ppo", {}, 300_000, 100),
+}
+
+
+def tiger_value(run, episodes, gamma=0.95):
+    """The discounted return. Each reward is replaced by its mean under the exact belief, which leaves less noise."""
+    from rlframe_plugins.envs.tiger import Tiger
+
+    policy, env, model, values = rlframe.load_policy(run.path), gymnasium.make("rlframe/Tiger-v0"), Tiger().model(), []
+    for seed in range(episodes):
+        (obs, _), belief, total = env.reset(seed=seed), model.mdp.start, 0.0
+        policy.reset()
+        for t in range(env.spec.max_episode_steps):
+            action = policy(obs)
+            total += gamma**t * (belief @ model.mdp.rewards)[action]
+            obs = env.step(action)[0]
+            belief = model.update_belief(belief, action, obs)
+        values.append(total)
+    return values
+
+
+def result(task, seed, overrides):
+    env, agent, options, steps, episodes = TASKS[task]
+    config = {"env": env, "agent": {"name": agent, "memory": "gru", **options}, "steps": steps, "seed": seed}
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.process_time()
+        run = rlframe.train(config | {"out": folder, "threads": 1, "eval": {"episodes": 0}}, overrides, progress=False)
+        seconds = time.process_time() - began
+        returns = tiger_value(run, episodes) if task == "tiger" else rlframe.evaluate(run, episodes=episodes).returns
+    error = stdev(returns) / len(returns) ** 0.5
+    print(f"{task} seed {seed}: {fmean(returns):.4g} ± {error:.2g}, after {seconds:.0f} s of one core", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tasks", nargs="*", metavar="TASK", help=", ".join(TASKS))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(100, 105))
+    parser.add_argument("--set", nargs="+", default=[], help="overrides, such as agent.memory=null")
+    options = parser.parse_args()
+    for task in options.tasks or TASKS:
+        for seed in options.seeds:
+            result(task, seed, options.set)
