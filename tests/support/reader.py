@@ -57,6 +57,7 @@ def reading(*, shorten=True):
             patch.dict(os.environ, ORT_DISABLE_TELEMETRY="1"),
             patch("socket.socket.connect", side_effect=AssertionError("the manual's tests use no network")),
             patch("rlframe.cli.sweeps.time", sleep=MagicMock(side_effect=KeyboardInterrupt)),  # Ends `--watch`.
+            patch("rlframe.testing.updates.UPDATES", 16),  # Audited ones, which are slow.
             sweeps_in_this_process(),
             short_runs() if shorten else nullcontext(),
         ):
