@@ -1,5 +1,6 @@
 """The public toolkit of a plugin for ``env.vector``."""
 
+from rlframe.machine import cores
 from rlframe.run.envs.batch import Envs, Episodes
 from rlframe.run.envs.local import LocalEnvs
 from rlframe.run.envs.native import NativeEnvs
@@ -7,6 +8,7 @@ from rlframe.run.envs.restoring import is_standard
 from rlframe.run.envs.workers import WorkerEnvs
 from rlframe.run.factory import Env, EnvFactory
 from rlframe.run.memory import make_numbered
+from rlframe.run.seeds import seeded_globals
 
 __all__ = [
     "Env",
@@ -16,6 +18,8 @@ __all__ = [
     "LocalEnvs",
     "NativeEnvs",
     "WorkerEnvs",
+    "cores",
     "is_standard",
     "make_numbered",
+    "seeded_globals",
 ]

@@ -1,6 +1,7 @@
 """Every built-in plugin passes the checks that a third party's is held to."""
 
 from importlib import import_module
+from importlib.util import find_spec
 
 import pytest
 
@@ -24,6 +25,8 @@ def with_few_audited_updates(monkeypatch):
 
 @pytest.mark.parametrize("check", rlframe.testing.checks(distribution="rlframe"), ids=str)
 def test_conforms(check):
+    if check.plugin == "envpool" and not find_spec("envpool"):
+        pytest.skip("needs the envpool extra")
     assert check.judge() == ("passed", "")
 
 
