@@ -1,6 +1,8 @@
 """Off-policy workloads."""
 
-from workloads import Workload
+from dataclasses import replace
+
+from workloads import ALSO_COMPILED, Workload
 
 
 def workload(name, env, width, batch_size, steps, target, ours=(), theirs=()):
@@ -22,3 +24,7 @@ WORKLOADS = {
     "sac-halfcheetah": workload("sac", "HalfCheetah-v5", 256, 256, steps=100, target=2),
     "td3-halfcheetah": workload("td3", "HalfCheetah-v5", 256, 256, steps=200, target=2),
 }
+WORKLOADS["dqn-cartpole"] = replace(WORKLOADS["dqn-cartpole"], vectors=ALSO_COMPILED)
+WORKLOADS["sac-pendulum-long"] = replace(
+    WORKLOADS["sac-pendulum"], warmup=500, steps=3000, peers=("rltools", "rejax"), vectors=ALSO_COMPILED
+)

@@ -4,8 +4,11 @@ The peers have no REINFORCE, VPG, online actor-critic or A3C. Those are set agai
 A2C, with the same networks, rollouts and number of gradient steps.
 """
 
-from workloads import Workload
+from dataclasses import replace
 
+from workloads import ALSO_COMPILED, Workload
+
+CLASSIC = "CartPole-v1", "Pendulum-v1", "Acrobot-v1"
 LIKE_A2C = {"a2c": {"optimizer": "rmsprop"}, "a3c": {"optimizer": "rmsprop"}, "vpg": {"epochs": 1, "batch_size": None}}
 
 
@@ -27,6 +30,14 @@ def one_step_a_rollout(name, num_envs, rollout_steps, rollouts, target=2):
     return workload("CartPole-v1", num_envs, agent, "A2C", {}, rollouts, target)
 
 
+def against_rejax(env, num_envs, rollout_steps, epochs, target):
+    """Half a million steps on compiled envs, which take about a second."""
+    rollouts = 2**19 // (num_envs * rollout_steps)
+    return replace(
+        ppo(env, num_envs, rollout_steps, 256, epochs, rollouts, target), peers=("rejax",), vectors=("compiled",)
+    )
+
+
 WORKLOADS = {
     "ppo-cartpole": ppo("CartPole-v1", 8, 128, batch_size=256, epochs=4, rollouts=16, target=3),
     "ppo-halfcheetah": ppo("HalfCheetah-v5", 1, 2048, batch_size=64, epochs=10, rollouts=1, target=4),
@@ -36,4 +47,10 @@ WORKLOADS = {
     "vpg-cartpole": one_step_a_rollout("vpg", 1, 512, rollouts=4),
     "actor-critic-cartpole": one_step_a_rollout("actor_critic", 1, 1, rollouts=256),
     "a3c-cartpole": one_step_a_rollout("a3c", 8, 5, rollouts=128),
+    "ppo-cartpole-8": against_rejax("CartPole-v1", 8, 128, epochs=4, target=1),
+    "ppo-pendulum-4": against_rejax("Pendulum-v1", 4, 1024, epochs=2, target=1),
+    "ppo-acrobot-16": against_rejax("Acrobot-v1", 16, 256, epochs=4, target=1),
+    **{f"ppo-{env[:-3].lower()}-256": against_rejax(env, 256, 32, epochs=4, target=2) for env in CLASSIC},
 }
+for name in ("ppo-cartpole", "a2c-cartpole", "trpo-pendulum"):
+    WORKLOADS[name] = replace(WORKLOADS[name], vectors=ALSO_COMPILED)

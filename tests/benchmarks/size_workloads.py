@@ -43,7 +43,9 @@ def sized(workload, size, hidden, **policy):
     agent = workload.agent | {"network": {"name": "cnn" if size.observations == "Pixels" else "auto", "hidden": hidden}}
     peer = workload.peer_options | {"policy_kwargs": {"net_arch": hidden, **policy}}
     kind = {None: "MlpPolicy", "Pixels": "CnnPolicy"}.get(size.observations, "MultiInputPolicy")
-    return replace(workload, agent=agent, peer_options=peer, peer_policy=kind, target=1, with_sbx=False)
+    return replace(
+        workload, agent=agent, peer_options=peer, peer_policy=kind, target=1, peers=("sb3",), vectors=(None,)
+    )
 
 
 def on_policy(name, size):

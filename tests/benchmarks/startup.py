@@ -2,20 +2,24 @@
 
     python tests/benchmarks/startup.py commands [--rounds 3]
     python tests/benchmarks/startup.py runs [--rounds 3]
+    python tests/benchmarks/startup.py million --rejax PYTHON [--rounds 3]
 
 `runs` trains for 5,000 steps through the command, through Python, eagerly, and in Stable-Baselines3 on one thread.
+`million` trains PPO on compiled envs for a million steps, against Rejax on one core and on two.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from throughput import WORKLOADS
+from throughput import DRIVER, WORKLOADS
 
 STEPS = 5000
 RUNS = ["ppo-cartpole", "a2c-cartpole", "trpo-pendulum", "dqn-cartpole", "ddpg-32-units", "sac-32-units"]
@@ -76,13 +80,33 @@ def time_runs(rounds):
             "eager": [RLFRAME, "train", "config.json", "executor=eager"],
             "SB3": [sys.executable, "-c", peer],
         }
-        times = medians(commands, rounds, WORKLOADS[name].config(STEPS))
-        print(f"{name:15}", ", ".join(f"{label} {seconds:.1f} s" for label, seconds in times.items()), flush=True)
+        print_times(name, medians(commands, rounds, WORKLOADS[name].config(STEPS)))
+
+
+def time_million(rounds, rejax):
+    for name in ("ppo-cartpole-8", "ppo-cartpole-256"):
+        commands = {"command": [RLFRAME, "train", "config.json"]}
+        for cores in (1, 2):
+            commands[f"Rejax on {cores}"] = [
+                rejax,
+                DRIVER.resolve(),
+                "rejax",
+                name,
+                f"--cores={cores}",
+                f"--steps={10**6}",
+            ]
+        print_times(name, medians(commands, rounds, WORKLOADS[name].config(10**6)))
+
+
+def print_times(name, times):
+    print(f"{name:17}", ", ".join(f"{label} {seconds:.1f} s" for label, seconds in times.items()), flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["commands", "runs"])
+    parser.add_argument("what", choices=["commands", "runs", "million"])
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rejax", metavar="PYTHON", type=os.path.abspath, default=sys.executable)
     options = parser.parse_args()
-    (time_commands if options.what == "commands" else time_runs)(options.rounds)
+    kinds = {"commands": time_commands, "runs": time_runs, "million": partial(time_million, rejax=options.rejax)}
+    kinds[options.what](options.rounds)

@@ -1,9 +1,11 @@
-"""Environment steps a second and peak memory, against Stable-Baselines3 and, where it is installed, SBX.
+"""Environment steps a second and peak memory, against Stable-Baselines3, SBX, Rejax and RLtools.
 
     python tests/benchmarks/throughput.py [WORKLOAD ...] [--sizes] [--rounds 5] [--device cpu]
+                                          [--rejax PYTHON] [--rltools PYTHON]
 
 Each contender lives in a process of its own. They take turns, so that a slow spell of the machine
-falls on all of them. SB3 runs at one and at two threads, and its better median counts.
+falls on all of them. SB3 runs at one and at two threads, Rejax on one core and on two, and the better median
+counts. SBX runs where it is installed, and the last two where the Python of their environment is given.
 """
 
 import argparse
@@ -13,10 +15,13 @@ import importlib.util
 import math
 import multiprocessing
 import resource
+import subprocess
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor, wait
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 from statistics import median
 
 import off_policy_workloads
@@ -26,9 +31,10 @@ import synthetic_envs  # noqa: F401  It registers them.
 
 USUAL = on_policy_workloads.WORKLOADS | off_policy_workloads.WORKLOADS
 WORKLOADS = USUAL | size_workloads.WORKLOADS
+DRIVER = Path(__file__).with_name("compiling_peers.py")
 
 
-def ours(workload, device):
+def ours(workload, device, variant):
     import rlframe
 
     marks = {}
@@ -43,7 +49,7 @@ def ours(workload, device):
     end = workload.warmup + workload.steps
     with tempfile.TemporaryDirectory() as folder:
         config = {"out": folder, "device": device, "log_every": math.gcd(workload.warmup, workload.steps)}
-        rlframe.train(workload.config(end) | config, hooks=[Clock()], progress=False)
+        rlframe.train(workload.config(end, variant) | config, hooks=[Clock()], progress=False)
     (before, began), (after, ended) = marks[workload.warmup], marks[end]
     return (after - before) / (ended - began)
 
@@ -77,40 +83,72 @@ def has_peer(package, workload):
     return peer_class(package, workload) is not None
 
 
-def load(module):
-    importlib.import_module(module)
-
-
 def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def compare(workload, rounds, device, with_sbx):
+def in_pool(pool, function, *arguments):
+    return pool.submit(function, *arguments).result(), pool.submit(peak_megabytes).result()
+
+
+def in_driver(process):
+    print(file=process.stdin, flush=True)
+    if not (answer := process.stdout.readline()):
+        raise RuntimeError(f"this failed; run it to see why: {' '.join(map(str, process.args))}")
+    return tuple(map(float, answer.split()))
+
+
+def contenders(stack, name, options):
+    """For each, a function that runs one round, and gives the rate and the peak memory so far."""
+
+    def pool():
+        return stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
+
+    def driver(package, *flags):
+        command = [getattr(options, package), DRIVER, package, name, *flags]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        return partial(in_driver, stack.enter_context(subprocess.Popen(command, text=True, **pipes)))
+
+    workload, found, own = WORKLOADS[name], {}, pool()
+    for variant, vector in enumerate(workload.vectors):
+        found[f"rlframe, {vector}" if vector else "rlframe"] = partial(
+            in_pool, own, ours, workload, options.device, variant
+        )
+    if "sb3" in workload.peers:
+        sb3 = partial(in_pool, pool(), peer, workload, options.device, "sb3")
+        found |= {"sb3, 1 thread": partial(sb3, 1), "sb3, 2 threads": partial(sb3, 2)}
+    with_sbx = "sbx" in workload.peers and not options.no_sbx and importlib.util.find_spec("sbx")
+    if with_sbx and (sbx := pool()).submit(has_peer, "sbx", workload).result():
+        found["sbx"] = partial(in_pool, sbx, peer, workload, options.device, "sbx", 1)
+    if "rejax" in workload.peers and options.rejax:
+        found |= {"rejax, 1 core": driver("rejax", "--cores=1"), "rejax, 2 cores": driver("rejax", "--cores=2")}
+    if "rltools" in workload.peers and options.rltools:
+        found["rltools"] = driver("rltools")
+    return found
+
+
+def compare(name, options):
     """For each contender its rate in each round, and its process's peak memory."""
     with ExitStack() as stack:
-        spawn = multiprocessing.get_context("spawn")
-        pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in ("rlframe", "sb3", "sbx")}
-        wait([pools["rlframe"].submit(load, "torch"), pools["sb3"].submit(load, "stable_baselines3")])  # Side by side.
-        jobs = {"rlframe": (ours,), "sb3, 1 thread": (peer, "sb3", 1), "sb3, 2 threads": (peer, "sb3", 2)}
-        if with_sbx and workload.with_sbx and pools["sbx"].submit(has_peer, "sbx", workload).result():
-            jobs["sbx"] = (peer, "sbx", 1)
-        rates, peaks = {label: [] for label in jobs}, {}
-        for _ in range(rounds):
-            for label, (function, *rest) in jobs.items():
-                pool = pools[label.split(",")[0]]
-                rates[label].append(pool.submit(function, workload, device, *rest).result())
-                peaks.setdefault(label, pool.submit(peak_megabytes).result())  # Later rounds would add their remains.
+        found = contenders(stack, name, options)
+        rates, peaks = {label: [] for label in found}, {}
+        for _ in range(options.rounds):
+            for label, run in found.items():
+                rate, peak = run()
+                rates[label].append(rate)
+                peaks.setdefault(label, peak)  # Later rounds would add their remains.
     return rates, peaks
 
 
 def report(name, workload, rates, peaks):
     medians = {label: median(values) for label, values in rates.items()}
-    fastest = max(value for label, value in medians.items() if label != "rlframe")
-    print(f"{name}: {medians['rlframe'] / fastest:.2f}x the fastest peer (target {workload.target}x)")
+    own = next(iter(medians.values()))
+    fastest = max((value for label, value in medians.items() if not label.startswith("rlframe")), default=math.nan)
+    print(f"{name}: {own / fastest:.2f}x the fastest peer (target {workload.target}x)")
     for label, values in rates.items():
-        ratio, spread = medians["rlframe"] / medians[label], f"({min(values):,.0f} to {max(values):,.0f})"
+        ratio, spread = own / medians[label], f"({min(values):,.0f} to {max(values):,.0f})"
         print(
-            f"  {label:15}{medians[label]:9,.1f} steps/s {spread:20}{ratio:5.2f}x {peaks[label]:6,.0f} MB", flush=True
+            f"  {label:18}{medians[label]:10,.1f} steps/s {spread:22}{ratio:5.2f}x {peaks[label]:6,.0f} MB", flush=True
         )
 
 
@@ -121,10 +159,11 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--no-sbx", action="store_true")
+    for package in ("rejax", "rltools"):
+        parser.add_argument(f"--{package}", metavar="PYTHON")
     options = parser.parse_args()
-    with_sbx = not options.no_sbx and importlib.util.find_spec("sbx")
     for name in options.workloads or (size_workloads.WORKLOADS if options.sizes else USUAL):
-        report(name, WORKLOADS[name], *compare(WORKLOADS[name], options.rounds, options.device, with_sbx))
+        report(name, WORKLOADS[name], *compare(name, options))
 
 
 if __name__ == "__main__":

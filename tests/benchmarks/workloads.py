@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+ALSO_COMPILED = (None, "compiled")
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -20,8 +22,11 @@ class Workload:
     target: float
     """The wanted ratio to the faster peer."""
     peer_policy: str = "MlpPolicy"
-    with_sbx: bool = True
+    peers: tuple[str, ...] = ("sb3", "sbx")
+    vectors: tuple[str | None, ...] = (None,)
+    """rlframe runs with each as its ``env.vector``, where None is the default. The first counts for the target."""
 
-    def config(self, steps: int) -> dict[str, Any]:
+    def config(self, steps: int, variant: int = 0) -> dict[str, Any]:
         env = {"id": self.env, "num_envs": self.num_envs}
+        env |= {"vector": vector} if (vector := self.vectors[variant]) else {}
         return {"env": env, "agent": self.agent, "steps": steps, "eval": {"episodes": 0}}
