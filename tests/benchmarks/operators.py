@@ -304,7 +304,7 @@ def without_rounding(operation, generator):
         args, kwargs = copied((operation.args, operation.kwargs))
         sizes = [x.nan_to_num(0, 0, 0).abs().max().item() for x in tensors(args) if x.is_floating_point() and x.numel()]
         wanted = operation.function(*args, **kwargs)
-        Program(kernels)()
+        Program(kernels).run()
         if problem := difference(result, wanted, scale=max([1, *sizes])):
             raise WrongKernel(f"{operation.function} gives {problem}")
         result.copy_(wanted)

@@ -1,5 +1,9 @@
 """The kernels that stand in for torch's, on the shapes and layouts where they choose differently."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -7,8 +11,12 @@ from torch.nn.functional import conv2d, huber_loss, linear, softplus
 
 from rlframe.deep import Executor
 from rlframe.deep.executor import products
+from rlframe.deep.executor.native import instructions, jit, kernels
 from rlframe.deep.executor.recording import Recording
 from rlframe.deep.executor.rewrites import simplified
+from rlframe.deep.executor.tape import Tape
+from rlframe.deep.hardware import computing
+from rlframe_plugins.memories.cells import GRUCell, LSTMCell
 
 
 def assert_replays(function, *arrays):
@@ -70,7 +78,10 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("amd", [False, True] if torch.backends.mkldnn.is_available() else [False])
-@pytest.mark.parametrize("shape", [(257, 64, 64), (300, 23, 256), (70, 250, 260), (130, 260, 130), (1, 1100, 1000)])
+@pytest.mark.parametrize(
+    "shape",
+    [(257, 64, 64), (300, 23, 256), (70, 250, 260), (130, 260, 130), (1, 1100, 1000), (9, 300, 500), (20, 1100, 3)],
+)
 def test_large_products_in_every_layout_on_either_kind_of_processor(monkeypatch, amd, shape):
     monkeypatch.setattr(products, "mkl_is_slow", lambda: amd)
 
@@ -190,10 +201,17 @@ def test_gather_and_its_gradient(dim, picks):
 
 
 @pytest.mark.parametrize("index", [-1, 3])
-def test_an_index_out_of_bounds_is_an_error_in_a_replay_too(index):
-    fast = Executor(object(), torch.device("cpu"), seed=0, replayable=True).compile(
-        "f", lambda x, index: x.gather(1, index)
-    )
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, index: x.gather(1, index),
+        lambda x, index: x.scatter_add(1, index, x[:, :1]),
+        lambda x, index: x.index_select(1, index[0]),
+        lambda x, index: x.index_add(1, index[0], x[:, :1]),
+    ],
+)
+def test_an_index_out_of_bounds_is_an_error_in_a_replay_too(function, index):
+    fast = Executor(object(), torch.device("cpu"), seed=0, replayable=True).compile("f", function)
     for _ in range(2):  # These are audited, and the next is not.
         fast(np.ones((1, 3)), np.array([[0]]))
     with pytest.raises(IndexError):
@@ -217,3 +235,103 @@ def test_sums_and_means_of_a_strided_tensor(dim):
     assert_replays(
         lambda x: x.transpose(0, 2).sum(dim) + x[:, :1].expand(2, 3, 4).permute(2, 1, 0).mean(dim), *normal((2, 3, 4))
     )
+
+
+def tape_of(function, *inputs):
+    recording = Recording()
+    result = recording.call(lambda: function(*inputs))
+    tape = Tape(recording.operations, result, torch.Generator())
+    tape()
+    return tape
+
+
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sigmoid"])
+def test_an_elementary_function_is_right_to_its_last_places_on_the_whole_range(name):
+    every_exponent = np.arange(0, 2**32, 4099).astype(np.uint32).view(np.float32)
+    special = [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 88.72, 88.73]
+    x = torch.tensor(np.concatenate([every_exponent, np.linspace(-12, 12, 10**6), special], dtype=np.float32))
+    got, wanted = tape_of(getattr(torch, name), x).result, getattr(x.double(), name)().float()
+    torch.testing.assert_close(got, wanted, rtol=4 * 2.0**-23, atol=2.0**-126, equal_nan=True)
+    assert name not in ("tanh", "sigmoid") or got.nan_to_num().abs().max() == 1
+
+
+def unrolled(cell):
+    def function(x):
+        state, outputs = x.new_zeros(x.shape[1], cell.state_size), []
+        for step in cell.project(x).unbind():
+            output, state = cell.step(step, torch.where(step[:, :1] > 1, 0, state))
+            outputs.append(output)
+        loss = torch.stack(outputs).flatten(0, 1).index_select(0, torch.tensor([5, 0, 5, 17])).square().sum()
+        return torch.cat([part.flatten() for part in torch.autograd.grad(loss, list(cell.parameters()))])
+
+    return function
+
+
+@pytest.mark.parametrize("kind", [GRUCell, LSTMCell])
+def test_a_recurrent_update_is_one_call_that_transposes_its_weights_once(kind):
+    torch.manual_seed(0)
+    function, (x,) = unrolled(kind(5, 24, 10.0)), normal((6, 3, 5))
+    assert_replays(function, x)
+    tape = tape_of(function, torch.tensor(x, dtype=torch.float32))
+    assert len(tape.program.calls) == 1
+    assert sum(operation.name == "clone" and len(operation.result) == 24 for operation, _ in tape.steps) == 1
+
+
+def test_weights_that_change_between_two_products_are_transposed_again():
+    def function(x, w):
+        w = w * 1
+        return linear(x, w) + linear(x, w.mul_(2)).tanh()
+
+    assert_replays(function, *normal((8, 20), (20, 20)))
+
+
+def test_a_product_is_not_moved_past_a_change_of_its_factor():
+    assert_replays(lambda x, w: (y := x * 1, z := y @ w, y.add_(1), z.tanh() + y)[-1], *normal((8, 20), (20, 20)))
+
+
+def test_a_chain_is_one_loop_that_stores_only_its_result(monkeypatch):
+    bodies = []
+    monkeypatch.setattr(instructions, "address", lambda *options: bodies.append(options[1]) or jit.address(*options))
+    tape_of(lambda x, y: ((x * y).exp() + x.neg()).tanh() / 2, torch.ones(3, 40), torch.ones(40))
+    assert [(len(body.steps), len(body.stored)) for body in bodies] == [(6, 1)]
+
+
+def test_threads_share_the_work_without_changing_a_bit():
+    inputs = [torch.tensor(x, dtype=torch.float32) for x in normal((517, 130), (259, 130), 259)]
+    tapes = []
+    for threads in (1, 3):
+        with computing(torch.device("cpu"), threads):
+            tapes.append(tape_of(with_gradients(lambda *x: linear(*x).tanh().log_softmax(1)), *inputs))
+    assert torch.equal(tapes[0].result, tapes[1].result)
+    assert len(tapes[1].program._memory) > len(tapes[0].program._memory)  # The tables of the parts.
+
+
+@pytest.mark.parametrize(("lanes", "registers"), [(4, 32), (8, 16)], ids=["as with NEON", "as with AVX2"])
+def test_narrower_vectors(monkeypatch, lanes, registers):
+    monkeypatch.setattr(instructions, "LANES", lanes)
+    monkeypatch.setattr(instructions, "REGISTERS", registers)
+    assert_replays(with_gradients(lambda *x: linear(*x).tanh().log_softmax(1)), *normal((21, 19), (37, 19), 37))
+
+
+def test_a_kernel_is_kept_on_disk_and_a_damaged_one_is_compiled_again(monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", "cache")
+    load = jit.address.__wrapped__
+    load(kernels.interpreter)
+    (path,) = Path("cache").rglob("*.o")
+    whole, written = path.read_bytes(), path.stat().st_ino
+    assert load(kernels.interpreter)
+    assert path.stat().st_ino == written
+    path.write_bytes(whole[:-1] + b"?")
+    assert load(kernels.interpreter)
+    assert path.read_bytes() == whole
+
+
+def test_a_replay_needs_no_numba_no_c_compiler_and_nowhere_to_write():
+    code = """import sys, numpy, torch, rlframe.deep
+executor = rlframe.deep.Executor(object(), torch.device("cpu"), seed=0, replayable=True)
+function = executor.compile("f", lambda x: (x @ x.T).relu().sum())
+results = [function(numpy.ones((20, 20))) for _ in range(3)]
+print(results[-1], *executor.choices["f"].values(), "numba" in sys.modules)"""
+    Path("file").touch()
+    environment = {"NUMBA_CACHE_DIR": "file/cache", "PATH": ""}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "8000.0 replay False\n"

@@ -68,7 +68,7 @@ class Audit:
         # Fusing changes no rounding, so here too nothing can grow.
         self.restore()
         for program in programs:
-            program()
+            program.run()
         unfused = Audit(
             tape.result, [(memory, before) for memory, before, _ in self.changed], self.generator, self.streams[0]
         )
@@ -111,22 +111,22 @@ def _step(operation: Operation, program: Program, used: list[bool], generator: t
 
     def outputs(done: Operation) -> list[Tensor]:
         fresh = not schema(done.function).is_mutable and "empty" not in done.name
-        return done.changes() + list(compress(tensors(done.result), used if fresh else ()))
+        return done.changes + list(compress(tensors(done.result), used if fresh else ()))
 
     def in_torch(shake: torch.Generator | None = None) -> list[tuple[Tensor, Tensor | float]]:
         """Each output, and what it was before."""
         copy = _copied(given, shake)
-        befores = [tensor.clone() for tensor in copy.changes()]
+        befores = [tensor.clone() for tensor in copy.changes]
         with GeneratorScope(torch.Generator().set_state(stream)) if operation.random else nullcontext():
             copy.result = copy.function(*copy.args, **copy.kwargs)
         return list(zip(outputs(copy), chain(befores, repeat(0.0)), strict=False))
 
     torchs = in_torch()
-    program()
+    program.run()
     for index, (got, (wanted, before)) in enumerate(zip(outputs(operation), torchs, strict=True)):
         if (apart := _apart(got, wanted, before) is not None) and got.is_floating_point():
             # Where terms cancel, the error is in proportion to the terms and not to what is left of them.
-            terms = [x.abs().nan_to_num_(0, 0) for x in given.inputs() if x.is_floating_point()]
+            terms = [x.abs().nan_to_num_(0, 0) for x in given.inputs if x.is_floating_point()]
             sizes = (_largest(x) + float(x.sum()) / got.numel() for x in terms if x.numel() > 1 or got.numel() == 1)
             slack = 4 * torch.finfo(got.dtype).eps * max(sizes, default=0) + 1e-30
             for seed in range(4):
@@ -142,7 +142,7 @@ def _step(operation: Operation, program: Program, used: list[bool], generator: t
 
 def _copied(operation: Operation, shake: torch.Generator | None = None) -> Operation:
     """Its arguments on new memory, with the same strides and overlaps."""
-    copies = {storage(tensor): whole(tensor).clone() for tensor in operation.inputs()}
+    copies = {storage(tensor): whole(tensor).clone() for tensor in operation.inputs}
     for copy in copies.values():
         if shake and copy.is_floating_point():
             copy *= 1 + _SHAKE * torch.randn(copy.shape, generator=shake, device="cpu")

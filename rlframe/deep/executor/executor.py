@@ -161,17 +161,19 @@ class _Compiled:
         self._findings: dict[Signature, Finding] = {}
 
     def __call__(self, *arrays: Array | None, **flags: Any) -> Any:
-        signature = (
-            *[None if array is None else (array.shape, array.dtype) for array in arrays],
-            *flags.items(),
-        )
+        signature: Signature = ()
+        for array in arrays:  # Every step of a run comes through here, and a comprehension would be one more call.
+            signature += (None if array is None else (array.shape, array.dtype),)
+        if flags:
+            signature += (*flags.items(),)
         if replay := self.replays.get(signature):
             replay.calls += 1
-            replay.fill(arrays)
+            for position, place in replay.places:
+                place[...] = arrays[position]
             if replay.reads.values and not replay.suspect and (reason := replay.reads.changed()):
                 self._turn_eager(signature, reason)
             elif replay.calls < replay.next_audit and not replay.is_stale():
-                replay.run()
+                replay.repeat()
                 return replay.read()
         executor = self.executor
         with torch.inference_mode(False):  # The caller's mode must not get into tensors that outlive the call.
@@ -297,7 +299,7 @@ def _unpromised(owner: object) -> list[str]:
 def _not_worth(operations: list[Operation], device: torch.device) -> str | None:
     for operation in operations:
         limit = MAX_CPU_CONVOLUTION if operation.name == "convolution" and not mkl_is_slow() else MAX_CPU_ELEMENTS
-        for tensor in operation.creates():
+        for tensor in operation.creates.values():
             if device.type == "cuda" and tensor.is_cpu and tensor.numel() > 0:
                 return "it makes tensors on the CPU"
             if device.type != "cuda" and tensor.numel() > limit:

@@ -19,7 +19,7 @@ from rlframe.deep.torch_internals import direct, schema
 MAY_OVERWRITE_INPUT = {*FORMULAS, "clamp", "where", "masked_fill"}
 """Operations whose kernels are still right when the result lies on top of an input."""
 
-FILLS = {"rand": Tensor.uniform_, "rand_like": Tensor.uniform_, "randn": Tensor.normal_, "randn_like": Tensor.normal_}
+FILLS = {"rand": "uniform_", "rand_like": "uniform_", "randn": "normal_", "randn_like": "normal_"}
 """Draws that depend on nothing but the generator."""
 _DIRECT: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "relu": lambda out, x: torch.clamp_min(x, 0, out=out),
@@ -40,7 +40,7 @@ def _by_rule(operation: Operation) -> Works:
     name, out = operation.name.removesuffix("_"), operation.result
     if (rule := RULES.get(name)) is None or not isinstance(out, Tensor | None):
         return None
-    types = {tensor.dtype for tensor in operation.inputs()}
+    types = {tensor.dtype for tensor in operation.inputs}
     if not (KINDS.keys() >= types and (out is None or out.dtype in KINDS)):
         return None
     if name not in ANY_TYPE and types != {torch.float32}:
@@ -88,7 +88,7 @@ def _copy_all(compute: Callable[[], Sequence[Any]], places: list[Tensor]) -> Non
 def _random(operation: Operation, generator: torch.Generator) -> Work:
     """Draw from the executor's generator, exactly as the eager call does."""
     if fill := FILLS.get(operation.name):
-        return partial(fill, operation.result, generator=generator)
+        return partial(getattr(operation.result, fill), generator=generator)
     call = _in_torch(operation)
 
     def draw() -> None:

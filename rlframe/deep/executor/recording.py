@@ -2,8 +2,9 @@
 
 import inspect
 import random
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import cache, cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,18 @@ from torch.overrides import TorchFunctionMode
 from rlframe.deep.executor.snapshot import is_users
 from rlframe.deep.torch_internals import ASSERT, DispatchMode, is_zero_tensor, schema
 
+_ATOMS = {int, float, bool, str, type(None), torch.dtype, torch.device, torch.layout, torch.memory_format}
+"""They are passed over without a call, since a long recording walks through millions of them."""
+
 
 def tensors(tree: Any) -> list[Tensor]:
     if isinstance(tree, Tensor):
         return [tree]
-    items = tree.values() if isinstance(tree, dict) else tree if isinstance(tree, tuple | list) else ()
-    return [tensor for item in items for tensor in tensors(item)]
+    found: list[Tensor] = []
+    for item in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, (tuple, list)) else ():
+        if (kind := type(item)) not in _ATOMS:
+            found += [item] if kind is Tensor else tensors(item)
+    return found
 
 
 def map_tensors(change: Callable[[Tensor], Any], tree: Any) -> Any:
@@ -27,10 +34,11 @@ def map_tensors(change: Callable[[Tensor], Any], tree: Any) -> Any:
     if isinstance(tree, Tensor):
         return change(tree)
     if isinstance(tree, dict):
-        return {key: map_tensors(change, item) for key, item in tree.items()}
-    if isinstance(tree, tuple | list):
-        return (list if isinstance(tree, list) else tuple)(map_tensors(change, item) for item in tree)
-    return tree
+        return {key: map_tensors(change, item) for key, item in tree.items()} if tree else {}
+    if not isinstance(tree, (tuple, list)):
+        return tree
+    items = [x if type(x) in _ATOMS else change(x) if type(x) is Tensor else map_tensors(change, x) for x in tree]
+    return items if isinstance(tree, list) else tuple(items)
 
 
 _LEAVES_TORCH = {"numpy", "tolist", "__array__", "__dlpack__", "backward", "set_", "apply_", "map_", "map2_"}
@@ -65,65 +73,54 @@ def whole(tensor: Tensor) -> Tensor:
     return torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(tensor.untyped_storage())
 
 
-@dataclass
+@cache
+def _traits(function: Any) -> tuple[str, bool, list[tuple[int, str]]]:
+    """Its name, whether it is random, and the positions and names of the arguments that it writes to."""
+    name = str(function.overloadpacket.__name__)
+    # The schemas of batch normalisation do not admit to updating the running statistics.
+    unlisted = ("running_mean", "running_var") if "backward" not in name else ()
+    written = [
+        (position, declared.name)
+        for position, declared in enumerate(schema(function).arguments)
+        if declared.name in unlisted or (declared.alias_info and declared.alias_info.is_write)
+    ]
+    return name, Tag.nondeterministic_seeded in function.tags, written
+
+
 class Operation:
-    function: Any
-    """An overload of ``torch.ops.aten``."""
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    result: Any = None
+    """A call of an overload of ``torch.ops.aten``. Every pass asks the same of it, so that is worked out once."""
 
-    @property
-    def name(self) -> str:
-        return str(self.function.overloadpacket.__name__)
+    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any = None) -> None:
+        self.function, self.args, self.kwargs, self.result = function, args, kwargs, result
+        self.name, self.random, written = _traits(function)
+        self.inputs = tensors(args) + tensors(kwargs) if kwargs else tensors(args)
+        self.changes = tensors([args[at] if at < len(args) else kwargs.get(name) for at, name in written])
+        """The inputs that it writes to."""
 
-    @property
-    def random(self) -> bool:
-        return Tag.nondeterministic_seeded in self.function.tags
+    @cached_property
+    def storages(self) -> list[int]:
+        """Of its inputs."""
+        return [storage(tensor) for tensor in self.inputs]
 
-    def given(self) -> Iterator[tuple[Any, Any]]:
-        """Each argument that was passed, with its declaration."""
-        for position, declared in enumerate(schema(self.function).arguments):
-            if position < len(self.args):
-                yield declared, self.args[position]
-            elif declared.name in self.kwargs:
-                yield declared, self.kwargs[declared.name]
-
-    def inputs(self) -> list[Tensor]:
-        return tensors((self.args, self.kwargs))
-
+    @cached_property
     def reads(self) -> set[int]:
         """The storages whose values matter."""
-        ignores = self.name in _IGNORES_VALUES or self.name.startswith("new_")
-        return set() if ignores else set(map(storage, self.inputs()))
+        return set() if self.name in _IGNORES_VALUES or self.name.startswith("new_") else set(self.storages)
 
-    def changes(self) -> list[Tensor]:
-        """The inputs that it writes to."""
-        # The schemas of batch normalisation do not admit to updating the running statistics.
-        unlisted = ("running_mean", "running_var") if "backward" not in self.name else ()
-        return tensors(
-            [
-                value
-                for declared, value in self.given()
-                if declared.name in unlisted or (declared.alias_info and declared.alias_info.is_write)
-            ]
-        )
-
-    def creates(self) -> list[Tensor]:
-        known = set(map(storage, self.inputs()))
-        return [tensor for tensor in tensors(self.result) if storage(tensor) not in known]
+    @cached_property
+    def creates(self) -> dict[int, Tensor]:
+        """The results that are no views of its inputs, by their storages."""
+        return {key: tensor for tensor in tensors(self.result) if (key := storage(tensor)) not in self.storages}
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Operation":
-        return Operation(self.function, *map_tensors(change, (self.args, self.kwargs, self.result)))
+        return Operation(self.function, *(map_tensors(change, x) for x in (self.args, self.kwargs, self.result)))
 
 
 def lifetimes(operations: list[Operation], result: Any) -> tuple[set[int], dict[int, int]]:
     """The storages that the operations create, and for every storage the index of the last one that needs it."""
-    temporary = {storage(tensor) for operation in operations for tensor in operation.creates()}
+    temporary = {key for operation in operations for key in operation.creates}
     last_use = {
-        storage(tensor): index
-        for index, operation in enumerate(operations)
-        for tensor in operation.inputs() + operation.creates()
+        key: index for index, operation in enumerate(operations) for key in (*operation.storages, *operation.creates)
     }
     return temporary, last_use | dict.fromkeys(map(storage, tensors(result)), len(operations))
 
@@ -165,15 +162,15 @@ class Recording(DispatchMode):
         self.obstacle = self.obstacle or reason + _users_line()
 
     def dispatch(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        operation = None if self.obstacle else self._begin(Operation(function, args, kwargs))
+        operation = None if self.obstacle else self._begin(given := Operation(function, args, kwargs))
         result = function(*args, **kwargs)
         if operation:
-            self._finish(operation, tensors((args, kwargs)), result)
+            self._finish(operation, given.inputs, result)
         return result
 
     def _begin(self, given: Operation) -> Operation | None:
         """The operation to record, if there is one."""
-        inputs = given.inputs()
+        inputs = given.inputs
         if given.function.namespace == "profiler":  # It only names a span, as torch's optimisers do around a step.
             return None
         if given.name == "_local_scalar_dense" and self.inside == "one_hot":
@@ -187,18 +184,18 @@ class Recording(DispatchMode):
         if given.name == "lift_fresh":  # torch.tensor(...), which is a constant.
             self._made.setdefault(storage(inputs[0]), len(self.literals))
             self.literals[storage(inputs[0])] = inputs[0], _users_line()
-        for tensor in inputs:
-            if storage(tensor) not in self._made and id(tensor) not in self._views:
+        for tensor, key in zip(inputs, given.storages, strict=True):
+            if key not in self._made and id(tensor) not in self._views:
                 self.outside[id(tensor)] = tensor
         # Detached aliases keep the shape and strides that the tensors have now.
         operation = given.map(Tensor.detach)
-        for tensor in operation.changes():
+        for tensor in operation.changes:
             if storage(tensor) not in self._made and storage(tensor) not in self.changed:
                 self.changed[storage(tensor)] = (memory := whole(tensor)), memory.clone()
         return operation
 
     def _unrepeatable(self, operation: Operation) -> str | None:
-        name, function, inputs = operation.name, operation.function, operation.inputs()
+        name, function, inputs = operation.name, operation.function, operation.inputs
         if function.namespace != "aten":
             return f"{function.namespace}::{name} is not an operation that the executor knows"
         if not all(map(is_plain, inputs)):
@@ -207,12 +204,12 @@ class Recording(DispatchMode):
             return "Python sees a tensor's values" + ("" if name == "_local_scalar_dense" else f" through {name}")
         if name in _RESIZES:
             return f"{name} resizes a tensor"
-        if any(isinstance(value, torch.Generator) for _, value in operation.given()):
+        if any(map(isinstance, (*operation.args, *operation.kwargs.values()), repeat(torch.Generator))):
             return f"{name} draws from a generator of its own"
         if operation.random and not torch.equal(self._generator.get_state(), self._stream):
             return "it sets the state of torch's generator, as torch.utils.checkpoint does"
         uploaded_or_computed = name == "lift_fresh" and (inputs[0].is_cuda or self.inside == "grad")
-        if uploaded_or_computed or any(storage(tensor) in self.literals for tensor in operation.changes()):
+        if uploaded_or_computed or any(storage(tensor) in self.literals for tensor in operation.changes):
             return "it makes a tensor from Python data; use one such as torch.zeros_like"
         return None
 
@@ -225,12 +222,13 @@ class Recording(DispatchMode):
         if operation.name == "_is_all_true":  # How torch.distributions validates.
             self._validity = result
         operation.result = map_tensors(Tensor.detach, result) if results else None
-        created = operation.creates()
-        for position, tensor in enumerate(created):
-            self._made.setdefault(storage(tensor), (len(self.operations), position))
-        self._views.update((id(tensor), tensor) for tensor in results if storage(tensor) not in self._made)
-        writes = operation.changes() and Tag.inplace_view not in operation.function.tags
-        if writes and [tensor.shape for tensor in inputs] != [tensor.shape for tensor in operation.inputs()]:
+        created = operation.creates
+        for position, key in enumerate(created):
+            self._made.setdefault(key, (len(self.operations), position))
+        if len(created) < len(results):
+            self._views.update((id(tensor), tensor) for tensor in results if storage(tensor) not in self._made)
+        writes = operation.changes and Tag.inplace_view not in operation.function.tags
+        if writes and [tensor.shape for tensor in inputs] != [tensor.shape for tensor in operation.inputs]:
             self.refuse(f"{operation.name} resizes a tensor")
         if created or writes or not schema(operation.function).returns:  # Anything else is a view: no work.
             self.operations.append(operation)

@@ -1,9 +1,9 @@
 """A recorded call, and its repetition: arrays in, arrays out."""
 
+import operator
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -18,7 +18,6 @@ from rlframe.deep.executor.tape import CudaGraph, Tape
 from rlframe.interfaces.records import Array
 
 Call = Callable[[], Any]
-_requires_grad = attrgetter("requires_grad")
 
 
 class Trial:
@@ -61,32 +60,35 @@ class Replay:
             self.run = CudaGraph(trial.call, self.generator)
         else:
             self.run = Tape(recording.operations, trial.result, self.generator)
+        self.repeat = self.run.program.run if isinstance(self.run, Tape) else self.run
         self.read = reader(self.run.result)
         self.calls = self.audited = self.next_audit = 1
         self.suspect: Literal["outside", "itself"] | None = None
         """Who may have changed what the function reads since it was last called: outside code, or that call."""
+        self._seen: list[tuple[Tensor, int, bool]] = []
         self.short_lives = short_lives
         """How many recordings in a row before it were soon out of date."""
         self._changes = [memory for memory, _ in recording.changed.values()]
-        self._fillers = [
-            (position, partial(tensor.numpy().__setitem__, ...) if tensor.is_cpu else partial(_upload, tensor))
+        self.places: list[tuple[int, Any]] = [
+            (position, tensor.numpy() if tensor.is_cpu else _Upload(tensor))
             for position, tensor in enumerate(inputs)
             if tensor is not None
         ]
-
-    def fill(self, arrays: tuple[Array | None, ...]) -> None:
-        for position, fill in self._fillers:
-            fill(arrays[position])
+        """Where each argument is put, by ``place[...] = array``."""
 
     def is_stale(self) -> bool:
         """Whether a tensor that it uses has been frozen, thawed or given other memory."""
-        return [*map(Tensor.data_ptr, self._tensors), *map(_requires_grad, self._tensors)] != self._seen
+        for tensor, address, requires_grad in self._seen:
+            if tensor.data_ptr() != address or tensor.requires_grad is not requires_grad:
+                return True
+        return False
 
     def verify(self, trial: Trial) -> str | None:
         """Replay in place of a trial of the same operations, and say what is wrong with the outcome, if anything."""
         given, audit = set(map(id, self.inputs)), trial.audit
-        self._tensors = [tensor for key, tensor in trial.recording.outside.items() if key not in given]
-        self._seen: list[Any] = [*map(Tensor.data_ptr, self._tensors), *map(_requires_grad, self._tensors)]
+        self._seen = [
+            (x, x.data_ptr(), x.requires_grad) for key, x in trial.recording.outside.items() if key not in given
+        ]
         # A CUDA graph has torch's own kernels, so it can differ only by the order of their sums.
         if (difference := self._instead(audit, trial.snapshot)) and isinstance(self.run, Tape):
             if fault := audit.fault(self.run):
@@ -153,8 +155,12 @@ def as_tensor(array: Array, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
-def _upload(tensor: Tensor, array: Array) -> None:
-    tensor.copy_(torch.from_numpy(np.ascontiguousarray(array)).view(tensor.shape), non_blocking=True)
+class _Upload:
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+
+    def __setitem__(self, everywhere: object, array: Array) -> None:
+        self.tensor.copy_(torch.from_numpy(np.ascontiguousarray(array)).view(self.tensor.shape), non_blocking=True)
 
 
 def reader(result: Tensor | dict[str, Tensor] | None) -> Callable[[], Any]:
@@ -163,8 +169,8 @@ def reader(result: Tensor | dict[str, Tensor] | None) -> Callable[[], Any]:
         if not result.is_cpu:
             return result.item if result.ndim == 0 else lambda: result.cpu().numpy()
         return result.numpy().item if result.ndim == 0 else result.numpy().copy
-    readers = {
-        name: reader(value) if isinstance(value, Tensor) else partial(float, value)
-        for name, value in (result or {}).items()
-    }
-    return lambda: {name: read() for name, read in readers.items()}
+    readers = [
+        reader(value) if isinstance(value, Tensor) else partial(float, value) for value in (result or {}).values()
+    ]
+    names = list(result or ())
+    return lambda: dict(zip(names, map(operator.call, readers), strict=False))

@@ -21,30 +21,30 @@ def simplified(operations: list[Operation], result: Any) -> list[Operation]:
 
 def _variable(operations: list[Operation]) -> list[Operation]:
     """Drop operations whose result is always the same: the recorded tensor already holds it."""
-    changed = {storage(tensor) for operation in operations for tensor in operation.changes()}
+    changed = {storage(tensor) for operation in operations for tensor in operation.changes}
     constant: set[int] = set()
     kept = []
     for operation in operations:
-        created = set(map(storage, operation.creates()))
-        if operation.random or operation.changes() or created & changed or operation.reads() - constant:
+        created = operation.creates.keys()
+        if operation.random or operation.changes or not changed.isdisjoint(created) or operation.reads - constant:
             kept.append(operation)
         else:
-            constant |= created
+            constant.update(created)
     return kept
 
 
 def _once(operations: list[Operation], result: Any) -> list[Operation]:
     """Drop repeats, as where several networks each bring the same images into their layout."""
-    changed = {storage(tensor) for operation in operations for tensor in operation.changes()}
+    changed = {storage(tensor) for operation in operations for tensor in operation.changes}
     returned = set(map(storage, tensors(result)))
     first: dict[str, Tensor] = {}
     originals: dict[int, torch.UntypedStorage] = {}
     kept = []
     for operation in operations:
-        if operation.reads() & originals.keys():
+        if not originals.keys().isdisjoint(operation.reads):
             operation = operation.map(lambda x: moved(x, originals[storage(x)]) if storage(x) in originals else x)
         out = operation.result
-        if isinstance(out, Tensor) and not (operation.random or changed & {storage(out), *operation.reads()}):
+        if isinstance(out, Tensor) and not (operation.random or changed & {storage(out), *operation.reads}):
             arguments = map_tensors(lambda x: (storage(x), layout(x)), (operation.args, operation.kwargs))
             original = first.setdefault(repr((operation.function, arguments)), out)
             if original is not out and storage(out) not in returned:
@@ -59,10 +59,10 @@ def _needed(operations: list[Operation], result: Any) -> list[Operation]:
     wanted = set(map(storage, tensors(result)))
     kept = []
     for operation in reversed(operations):
-        created = set(map(storage, operation.creates()))
-        if operation.random or operation.changes() or not created or wanted & created:
+        created = operation.creates.keys()
+        if operation.random or operation.changes or not created or not wanted.isdisjoint(created):
             kept.append(operation)
-            wanted |= operation.reads()
+            wanted |= operation.reads
     return kept[::-1]
 
 
@@ -71,8 +71,8 @@ def _products_last(operations: list[Operation]) -> list[Operation]:
     before: dict[int, int] = {}
     waiting: dict[int, int] = {}
     for index, operation in enumerate(operations):
-        read = [waiting.pop(key) for key in map(storage, operation.inputs()) if key in waiting]
-        if operation.changes():
+        read = [waiting.pop(key) for key in operation.storages if key in waiting]
+        if operation.changes:
             waiting.clear()
         elif read and operation.name in MAY_OVERWRITE_INPUT:
             before[max(read)] = index
@@ -93,7 +93,7 @@ def _factors_arranged(operations: list[Operation]) -> list[Operation]:
                 if copy is room:
                     kept.append(Operation(torch.ops.aten.clone.default, (y,), {}, room))
                 operation = Operation(operation.function, (*bias, x, copy), {}, operation.result)
-        for tensor in operation.changes():
+        for tensor in operation.changes:
             copies.pop(storage(tensor), None)
         kept.append(operation)
     return kept
@@ -102,7 +102,7 @@ def _factors_arranged(operations: list[Operation]) -> list[Operation]:
 def _draws_first(operations: list[Operation]) -> list[Operation]:
     """torch makes the draws, so in their own places each would cut the program in two."""
     draws = [operation for operation in operations if operation.random]
-    if any(operation.name not in FILLS or operation.changes() for operation in draws):
+    if any(operation.name not in FILLS or operation.changes for operation in draws):
         return operations
     return draws + [operation for operation in operations if not operation.random]
 
@@ -129,14 +129,19 @@ def _joined_in_place(operations: list[Operation], result: Any) -> list[Operation
     """Have the parts of a concatenated vector, such as a flat gradient, written straight into it."""
     temporary, last_use = lifetimes(operations, result)
     # These count from the start of the storage, which would no longer be that of the part.
-    temporary -= {key for operation in operations if "as_strided" in operation.name for key in operation.reads()}
+    temporary -= {key for operation in operations if "as_strided" in operation.name for key in operation.reads}
     # A wider view of a part might not be aligned there.
-    types = {(storage(x), x.dtype) for operation in operations for x in operation.inputs() + operation.creates()}
+    types = {
+        (storage(x), x.dtype) for operation in operations for x in (*operation.inputs, *operation.creates.values())
+    }
     temporary -= {key for key, count in Counter(key for key, _ in types).items() if count > 1}
     homes: dict[int, Tensor] = {}
     kept: list[Operation] = []
     for index, operation in enumerate(operations):
-        parts = operation.args[0] if operation.name == "cat" and operation.result.ndim == 1 else []
+        if operation.name != "cat" or operation.result.ndim != 1:
+            kept.append(operation)
+            continue
+        parts = operation.args[0]
         uses = Counter(map(storage, parts))
         movable = [
             storage(part) in temporary
@@ -161,4 +166,7 @@ def _joined_in_place(operations: list[Operation], result: Any) -> list[Operation
             return tensor
         return moved(tensor, home.untyped_storage(), int(home.storage_offset()) * home.itemsize)
 
-    return [operation.map(at_home) for operation in kept]
+    def is_affected(operation: Operation) -> bool:
+        return not homes.keys().isdisjoint((*operation.storages, *operation.creates))
+
+    return [operation.map(at_home) if is_affected(operation) else operation for operation in kept]

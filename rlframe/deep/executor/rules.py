@@ -26,7 +26,7 @@ Rule = Callable[..., Works]
 RULES: dict[str, Rule] = {}
 ANY_TYPE: set[str] = set()
 """The rules that also get integers and booleans. All others get only float32."""
-LONG_SUM = 2**14
+_LONG_SUM = 2**14
 """Beyond this many terms one after another, a sum loses digits that torch's pairwise sum keeps."""
 
 
@@ -223,9 +223,9 @@ def _weighted_sum(out: Tensor, x: Tensor, dims: Sequence[int] | None, weight: fl
         return None
     out, x = views
     length = x.shape[-1]
-    if x.ndim == 2 and len(x) > 1 and x.stride(0) == 1 and length <= LONG_SUM:  # Down the columns.
+    if x.ndim == 2 and len(x) > 1 and x.stride(0) == 1 and length <= _LONG_SUM:  # Down the columns.
         return [Product(out[None], x.new_full((), weight).expand(1, length), x.T)]
-    return [Reduce("sum", operator.mul, out, length, x, weight)] if length <= 16 * LONG_SUM else None
+    return [Reduce("sum", operator.mul, out, length, x, weight)] if length <= 16 * _LONG_SUM else None
 
 
 @rule("sum")
@@ -248,12 +248,12 @@ RULES["amax"], RULES["argmax"] = partial(_highest, "max"), partial(_highest, "ar
 
 @rule("dot")
 def _dot(out: Tensor, x: Tensor, y: Tensor) -> Works:
-    return [Reduce("sum", operator.mul, out, len(x), x, y)] if 0 < len(x) <= 16 * LONG_SUM else None
+    return [Reduce("sum", operator.mul, out, len(x), x, y)] if len(x) else None
 
 
 @rule("std")
 def _std(out: Tensor, x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Works:
-    if not (x.ndim == 1 and 1 < len(x) <= LONG_SUM and correction in (None, 1)):
+    if not (x.ndim == 1 and 1 < len(x) <= _LONG_SUM and correction in (None, 1)):
         return None
     mean, squares = x.new_empty(2)
     return [

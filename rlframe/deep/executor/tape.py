@@ -13,11 +13,13 @@ from rlframe.deep.executor.native.program import Freed, Program, Work, fused
 from rlframe.deep.executor.randomness import GeneratorScope
 from rlframe.deep.executor.recording import Operation, layout, lifetimes, map_tensors, moved, storage, tensors
 from rlframe.deep.executor.rewrites import simplified
+from rlframe.garbage_collection import collector_paused
 
 
 class Tape:
     """Calling it repeats the operations, and leaves their outcome in ``result``."""
 
+    @collector_paused()
     def __init__(self, operations: list[Operation], result: Any, generator: torch.Generator) -> None:
         operations = simplified(operations, result)
         memory = Memory(operations, result)
@@ -29,12 +31,12 @@ class Tape:
             works += [*lowered, freed]
         self.program, self.blocks = Program(fused(works)), set(memory.blocks.values())
         self.result = map_tensors(memory.view, result)
-        read = {storage(tensor) for tensor in tensors(result)}.union(*(operation.reads() for operation in operations))
+        read = {storage(tensor) for tensor in tensors(result)}.union(*(operation.reads for operation in operations))
         self.used = [[storage(tensor) in read for tensor in tensors(operation.result)] for operation in operations]
         """For each step, which of its results matter. torch leaves some of the others uninitialised."""
 
     def __call__(self) -> None:
-        self.program()
+        self.program.run()
 
 
 class Memory:
@@ -50,10 +52,10 @@ class Memory:
         return tensor.detach() if block is None else moved(tensor, block)  # A parameter or an input stays in place.
 
     def place(self, index: int, operation: Operation) -> tuple[Operation, Freed]:
-        inputs, created = operation.inputs(), operation.creates()
-        ending = [key for key in dict.fromkeys(map(storage, inputs + created)) if self.last_use[key] == index]
-        for tensor in inputs + created:  # A temporary of several parts may first be met as the target of a copy.
-            if storage(tensor) in self.blocks or storage(tensor) not in self.temporary:
+        named = [*zip(operation.storages, operation.inputs, strict=True), *operation.creates.items()]
+        ending = [key for key in dict(named) if self.last_use[key] == index]
+        for own, tensor in named:  # A temporary of several parts may first be met as the target of a copy.
+            if own in self.blocks or own not in self.temporary:
                 continue
             size = tensor.untyped_storage().nbytes()
             overwritable = [
@@ -62,14 +64,14 @@ class Memory:
                 if operation.name in MAY_OVERWRITE_INPUT
                 and key in self.blocks
                 and self.blocks[key].nbytes() == size
-                and all(layout(other) == layout(tensor) for other in inputs if storage(other) == key)
+                and all(layout(other) == layout(tensor) for its, other in named if its == key)
             ]
             if overwritable:
                 ending.remove(overwritable[0])
                 block = self.blocks[overwritable[0]]
             else:
                 block = self.free[size].pop() if self.free[size] else torch.UntypedStorage(size)
-            self.blocks[storage(tensor)] = block
+            self.blocks[own] = block
         freed = [self.blocks[key] for key in ending if key in self.blocks]
         for block in freed:
             self.free[block.nbytes()].append(block)

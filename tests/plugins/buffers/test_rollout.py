@@ -42,3 +42,14 @@ def test_a_half_full_rollout_survives_a_resume():
     buffer.load_state_dict(filled(step([0, 1], [1, 10])).state_dict())
     buffer.add(step([0, 1], [2, 20]))
     assert buffer.drain(2).reward.tolist() == [[1, 10], [2, 20]]
+
+
+def test_steps_of_unlike_types_and_layouts_keep_their_values():
+    buffer, flags = filled(), np.zeros(2, bool)
+    observations = np.arange(12, dtype=np.float32).reshape(2, 3, 2)
+    actions = [np.array([1, 2]), np.array([0.5, 1.5])]
+    for obs, action in zip(observations, actions, strict=True):
+        buffer.add(rlframe.Transition(obs.T, action, np.ones(2), obs.T.copy(), flags, flags, np.arange(2)))
+    steps = buffer.drain(2)
+    assert steps.obs.tolist() == steps.next_obs.tolist() == observations.swapaxes(1, 2).tolist()
+    assert steps.action.tolist() == [[1, 2], [0.5, 1.5]]

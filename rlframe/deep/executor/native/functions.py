@@ -66,20 +66,23 @@ def exp(x: Value) -> Value:
     return (rest + 1) * _power_of_two(half) * _power_of_two(exponent + 127 - half)
 
 
-def _moderate_expm1(x: Value) -> Value:
+def expm1(x: Value) -> Value:
     exponent, rest = _reduced(x)
     scale = _power_of_two(exponent)
-    return fma(scale, rest, scale - 1)
-
-
-def expm1(x: Value) -> Value:
-    return where(abs(x) < 20, _moderate_expm1(x), exp(x) - 1)
+    return where(abs(x) < 20, fma(scale, rest, scale - 1), exp(x) - 1)
 
 
 def tanh(x: Value) -> Value:
-    bounded = at_most(at_least(x, -10), 10)
-    grown = _moderate_expm1(bounded + bounded)
-    return grown / (grown + 2)
+    """By the addition formula for x = a + r, where e²ᵃ is a power of two and |r| ≤ ¼ log 2.
+
+    There tanh r = r(15 + r²) / (15 + 6r²), Padé's approximant, is right to float32's last place.
+    """
+    x = at_most(at_least(x, -10), 10)
+    rounded = fma(x, 2 / math.log(2), _ROUNDER)
+    r, power = fma(rounded - _ROUNDER, -math.log(2) / 2, x), _power_of_two(rounded.bits_as("i32"))
+    square, less, more = r * r, power - 1, power + 1
+    odd, even = r * (square + 15), fma(square, 6, 15)
+    return fma(less, even, more * odd) / fma(more, even, less * odd)
 
 
 def sigmoid(x: Value) -> Value:

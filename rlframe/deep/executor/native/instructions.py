@@ -29,6 +29,9 @@ def same(x: Value) -> Value:
     return x
 
 
+_GATHERING_COPY = Body((("float", 1), ("float", -1)), ((same, 0, (1,)),), (0,))
+
+
 class Operand(NamedTuple):
     start: int
     strides: tuple[int, ...]
@@ -140,11 +143,18 @@ class Instruction:
         )
 
     def _row(self, shape: list[int], operands: list[Operand]) -> Row:
-        body, numbers = self._body(operands), _numbers(shape, operands)
-        transposes = body == ((("float", 1), ("float", -1)), ((same, 0, (1,)),), (0,)) and operands[1].strides[0] == 4
-        if transposes and len(shape) == 2 and min(shape) >= 4:
-            return [address(kernels.transposition, body, min(LANES, 1 << min(shape).bit_length() - 1)), *numbers]
-        return [address(kernels.elementwise, body, len(shape), Span.of(shape[-1], LANES), None), *numbers]
+        body = self._body(operands)
+        if body == _GATHERING_COPY and 4 in operands[1].strides:
+            across, last = operands[1].strides.index(4), len(shape) - 1
+            order = [axis for axis in range(last) if axis != across] + [across, last]
+            if (side := min(shape[across], shape[last], LANES)) >= 4:
+                turned = [x.on(x.strides[axis] for axis in order) for x in operands]
+                kernel = address(kernels.transposition, body, len(shape), 1 << side.bit_length() - 1)
+                return [kernel, *_numbers([shape[axis] for axis in order], turned)]
+        return [
+            address(kernels.elementwise, body, len(shape), Span.of(shape[-1], LANES), None),
+            *_numbers(shape, operands),
+        ]
 
 
 def _numbers(shape: list[int], operands: list[Operand]) -> list[int]:
@@ -227,7 +237,7 @@ class Product(Instruction):
         return fits and not any(x.block in factors for x in other.stored) and super().absorb(other)
 
     def _work(self) -> int:
-        return super()._work() * (1 + self._terms // 32)
+        return self._sides[0] * -(-self._sides[1] // LANES) * LANES * (1 + self._terms // 32)
 
     def _axes(self) -> tuple[list[int], list[Operand]]:
         """x comes last, so that it is cut into parts with the others."""

@@ -68,13 +68,16 @@ class _Operands:
     def moved(self, starts: list[Value], axis: int, index: Value) -> list[Value]:
         return [start.moved(index * strides[axis]) for start, strides in zip(starts, self.strides, strict=True)]
 
-    def rows(self, visit: Callable[[list[Value]], object], starts: list[Value] | None = None, axis: int = 0) -> None:
-        """Visit the addresses at which each run of the last axis starts."""
-        if axis == len(self.shape) - 1:
-            visit(starts or self.starts)
-        else:
-            moved = partial(self.moved, starts or self.starts, axis)
-            self.code.loop(self.shape[axis], lambda index: self.rows(visit, moved(index), axis + 1))
+    def outer(self, visit: Callable[[list[Value]], object], inner: int = 1) -> None:
+        """Loop over all but the last ``inner`` axes, and visit the operands' addresses there."""
+
+        def descend(starts: list[Value], axis: int) -> None:
+            if axis == len(self.shape) - inner:
+                visit(starts)
+            else:
+                self.code.loop(self.shape[axis], lambda index: descend(self.moved(starts, axis, index), axis + 1))
+
+        descend(self.starts, 0)
 
     def at(self, starts: list[Value], column: Value) -> list[Value]:
         """Each operand's address, or the addresses of its lanes where those are not neighbours."""
@@ -116,7 +119,7 @@ def elementwise(code: Code, body: Body, axes: int, span: Span, lookup: tuple[int
             places[lookup[0]] = places[lookup[0]].moved(index * stride)
         operands.compute(places, masks[0], {})
 
-    operands.rows(lambda starts: span.along(operands.shape[-1], partial(visit, starts)))
+    operands.outer(lambda starts: span.along(operands.shape[-1], partial(visit, starts)))
 
 
 def reduction(code: Code, body: Body, axes: int, span: Span, kind: Reduction) -> None:
@@ -138,7 +141,7 @@ def reduction(code: Code, body: Body, axes: int, span: Span, kind: Reduction) ->
             total = combine(total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
         starts[0].store(total)
 
-    operands.rows(reduce_row)
+    operands.outer(reduce_row)
 
 
 def product(code: Code, body: Body, span: Span, height: int, vectors: int) -> None:
@@ -179,25 +182,28 @@ def product(code: Code, body: Body, span: Span, height: int, vectors: int) -> No
     span.along(columns, lambda *piece: code.loop(rows, partial(fill_tile, *piece), step=height), vectors=vectors)
 
 
-def transposition(code: Code, body: Body, lanes: int) -> None:
-    """Copies operand 1, whose columns are in one piece, into the rows of operand 0. Both axes have at least ``lanes``.
+def transposition(code: Code, body: Body, axes: int, lanes: int) -> None:
+    """Copies operand 1, which is in one piece along the last axis but one, to operand 0, which is along the last.
 
-    The last square of either axis overlaps the one before.
+    Both axes have at least ``lanes`` elements. The last square of either overlaps the one before.
     """
-    operands = _Operands(code, body, 2, lanes)
-    rows, columns = operands.shape
+    operands = _Operands(code, body, axes, lanes)
+    rows, columns = operands.shape[-2:]
     halves = [[lane // 2 + lanes * (lane % 2) + start for lane in range(lanes)] for start in (0, lanes // 2)]
 
-    def copy_square(top: Value, left: Value) -> None:
-        starts = operands.moved(operands.starts, 0, top.intrinsic("smin", rows - lanes))
-        target, source = operands.moved(starts, 1, left.intrinsic("smin", columns - lanes))
-        square = [source.moved(operands.strides[1][1] * line).load("float", lanes) for line in range(lanes)]
+    def copy_square(starts: list[Value], left: Value) -> None:
+        target, source = operands.moved(starts, -1, left.intrinsic("smin", columns - lanes))
+        square = [source.moved(operands.strides[1][-1] * line).load("float", lanes) for line in range(lanes)]
         for _ in range(lanes.bit_length() - 1):  # So many perfect shuffles transpose it.
             square = [x.shuffle(half, y) for x, y in zip(square, square[lanes // 2 :], strict=False) for half in halves]
         for line, vector in enumerate(square):
-            target.moved(operands.strides[0][0] * line).store(vector)
+            target.moved(operands.strides[0][-2] * line).store(vector)
 
-    code.loop(rows, lambda top: code.loop(columns, partial(copy_square, top), step=lanes), step=lanes)
+    def copy_rows(starts: list[Value], top: Value) -> None:
+        starts = operands.moved(starts, -2, top.intrinsic("smin", rows - lanes))
+        code.loop(columns, partial(copy_square, starts), step=lanes)
+
+    operands.outer(lambda starts: code.loop(rows, partial(copy_rows, starts), step=lanes), inner=2)
 
 
 def interpreter(code: Code) -> None:

@@ -15,7 +15,7 @@ from rlframe.deep.executor.native.instructions import Instruction, Row
 from rlframe.deep.executor.native.jit import address
 
 Work = Instruction | Callable[[], Any]
-_KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
+_KERNEL = ctypes.CFUNCTYPE(ctypes.c_int)
 
 
 class Freed(NamedTuple):
@@ -41,21 +41,21 @@ def fused(works: Iterable[Work | Freed]) -> list[Work]:
 
 
 class Program:
-    """Calling it does the work in order. Each run of instructions is one call of the interpreter."""
+    """``run`` does the work in order. Each stretch of instructions is one call of the interpreter."""
 
     def __init__(self, works: Sequence[Work]) -> None:
         self._memory: list[Any] = [work.memory for work in works if isinstance(work, Instruction)]
         self._threads = torch.get_num_threads() if torch.get_num_threads() > 1 and _openmp() else 1
         self.calls: list[Callable[[], Any]] = []
-        for native, run in groupby(works, lambda work: isinstance(work, Instruction)):
-            given: list[Any] = list(run)
+        for native, stretch in groupby(works, lambda work: isinstance(work, Instruction)):
+            given: list[Any] = list(stretch)
             if not native:
                 self.calls += given
             elif rows := [self._row(loop) for loop in given if all(loop.shape)]:
                 (table,) = self._placed([[len(rows), *self._entries(rows)]])
                 self.calls.append(partial(_KERNEL(address(kernels.interpreter)), ctypes.c_void_p(table)))
 
-    def __call__(self) -> None:
+    def run(self) -> None:
         for call in self.calls:
             if call() is _FAILED:
                 raise IndexError("an index is out of bounds")
