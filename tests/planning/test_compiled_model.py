@@ -8,9 +8,9 @@ import pytest
 
 import rlframe
 from compiled_envs import Catch, Corridor
-from planning import built, context_of
+from planning import built, context_of, random_steps
 from rlframe import InputError, RunError
-from rlframe.planning import CompiledModel, Imagination, Simulator, random_returns
+from rlframe.planning import CompiledModel, Imagination, Search, Simulator, random_returns
 from runs import Crash, CrashAfter, assert_same_run
 
 RNG = partial(np.random.default_rng, 0)
@@ -47,6 +47,22 @@ def test_random_play_has_the_value_of_the_uniform_policy():
     returns = random_returns(model, actions, state.repeat(20_000, 0), None, 200, 0.9, RNG())
     assert returns.mean() == pytest.approx(value, abs=0.006)
     assert model.draws == 1
+
+
+def test_a_search_finds_in_it_what_it_finds_in_gymnasiums_simulator():
+    context, found = context_of("CartPole-v1"), []
+    obs = random_steps(context, 200).obs
+    for source in "compiled", "simulator":
+        model = rlframe.build("model", {"name": "exact", "source": source}).build(context)
+
+        def guess(state, mask, model=model):
+            seen = model.observation(state)
+            return 0.5 + np.tanh(seen[:, 3:]) * [-0.4, 0.4], -np.abs(seen).sum(1)
+
+        options = {"simulations": 16, "gamma": 0.99, "depth": 10, "exploration": 0.5, "parallel": 2}
+        found.append(Search(model=model, actions=2, backup="mean", guided=True, **options)(obs, None, guess, RNG()))
+    assert found[0].visits.tolist() == found[1].visits.tolist()
+    assert found[0].value == pytest.approx(found[1].value, abs=1e-4)
 
 
 def test_chance_is_drawn_anew_for_each_row():
