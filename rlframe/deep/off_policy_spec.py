@@ -29,7 +29,6 @@ class OffPolicySpec(DeepSpec):
         "network": {"name": "auto", "hidden": [64]},
         "memory": {"head": {"name": "mlp", "hidden": [128, 128]}},
         "batch_size": 128,
-        "train_every": 2,
     }
 
     @property
@@ -58,8 +57,6 @@ class OffPolicySpec(DeepSpec):
 
 class QNetworkSpec(OffPolicySpec):
     """For agents that act ε-greedily on the values of discrete actions."""
-
-    with_memory = OffPolicySpec.with_memory | {"train_every": 4}
 
     lr = option(5e-4)
     network = option({"name": "auto", "hidden": [128, 128]})

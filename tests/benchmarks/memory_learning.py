@@ -23,14 +23,14 @@ def recall(delay):
     return {"id": "rlframe/Recall-v0", "kwargs": {"delay": delay}}
 
 
-TIGER = {"gamma": 0.95, "lr": {"start": 1e-3, "end": 0}, "entropy_weight": {"start": 0.05, "end": 0}}
+TIGER = {"gamma": 0.95, "entropy_weight": {"start": 0.05, "end": 0}}
 TASKS = {  # The env, the agent, its options, the steps, and the episodes to play.
     "ppo-recall": (recall(30), "ppo", {}, 93_000, 1000),
     "dqn-recall": (recall(10), "dqn", {}, 22_000, 1000),
-    "sac-recall": (recall(10), "sac", {}, 22_000, 1000),
+    "sac-recall": (recall(10), "sac", {}, 11_000, 1000),
     "tiger": ("rlframe/Tiger-v0", "ppo", TIGER, 300_000, 300),
     "cartpole": (hiding("CartPole-v1", 1, 3), "ppo", {}, 100_000, 100),
-    "pendulum": (hiding("Pendulum-v1", 2), "sac", {}, 40_000, 100),
+    "pendulum": (hiding("Pendulum-v1", 2), "sac", {}, 30_000, 100),
     "popgym": ("popgym:popgym-RepeatPreviousEasy-v0", "ppo", {}, 300_000, 100),
 }
 

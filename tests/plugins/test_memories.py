@@ -205,7 +205,7 @@ def test_a_pairing_that_cannot_work_is_refused(agent, reason):
 def test_a_memory_changes_only_the_defaults_that_were_not_set():
     plain, remembering = (rlframe.build("agent", {"name": "sac", "memory": x}) for x in (None, "gru"))
     assert (plain.network.hidden, remembering.network.hidden) == ((256, 256), (64,))
-    chosen = rlframe.build("agent", {"name": "sac", "memory": "gru", "network": {"layer_norm": True}, "train_every": 1})
-    assert (chosen.network.hidden, chosen.network.layer_norm, chosen.train_every) == ((64,), True, 1)
+    chosen = rlframe.build("agent", {"name": "sac", "memory": "gru", "network": {"layer_norm": True}, "batch_size": 7})
+    assert (chosen.network.hidden, chosen.network.layer_norm, chosen.batch_size) == ((64,), True, 7)
     assert rlframe.build("agent", {"name": "sac", "memory": "gru", "network": "cnn"}).network.hidden == (512,)
     assert rlframe.build("agent", remembering.to_config()) == remembering

@@ -15,7 +15,7 @@ class GRU(MemorySpec):
 
     replayable = True
 
-    horizon: float = option(100, _HORIZON, ge=1, le=1e6)
+    horizon: float = option(32, _HORIZON, ge=1, le=1e6)
 
     def build(self, inputs: int) -> Memory:
         from .cells import GRUCell
@@ -31,7 +31,7 @@ class LSTM(MemorySpec):
 
     replayable = True
 
-    horizon: float = option(100, _HORIZON, ge=1, le=1e6)
+    horizon: float = option(32, _HORIZON, ge=1, le=1e6)
 
     def build(self, inputs: int) -> Memory:
         from .cells import LSTMCell

@@ -6,7 +6,7 @@ class PPO(OnPolicySpec):
 
     replayable = True
     shortest_rollout = 16  # Many epochs fit the errors of shorter ones.
-    with_memory = OnPolicySpec.with_memory | {"batch_size": 256, "lr": 1e-3}
+    with_memory = OnPolicySpec.with_memory | {"batch_size": 256, "lr": {"start": 1e-3, "end": 0}}
 
     rollout_steps = option(2048)
     epochs = option(10)
