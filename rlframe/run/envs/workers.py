@@ -69,15 +69,15 @@ class WorkerEnvs(Envs):
         super().__init__(num_envs, observations, actions)
         shares = np.array_split(self.rows, min(num_envs, cores()))
         self.shares = [slice(int(rows[0]), int(rows[-1]) + 1) for rows in shares]
-        self._remote = self.shares if isolated else self.shares[1:]
+        remote = self.shares if isolated else self.shares[1:]
         code = Code.of((factory, observations, actions), factory.config)
         self._own: LocalEnvs | None = None
         with ExitStack() as opened:
             opened.enter_context(reusing_workers())  # All evaluations of a run then share one set.
-            self.workers = hire(len(self._remote))
+            self.workers = hire(len(remote))
             opened.callback(self._dismiss)
             self._arrays = []
-            for worker, share in zip(self.workers, self._remote, strict=True):
+            for worker, share in zip(self.workers, remote, strict=True):
                 self._arrays.append(_Arrays.of(worker, share, observations))
                 with suppress(EOFError):  # The first request reports it.
                     worker.start(partial(_serve, code, share, len(shares)))
@@ -146,7 +146,8 @@ class WorkerEnvs(Envs):
         self._ask("rest", [(rows,)] * len(self.shares))
 
     def step(self, action: Array) -> Transition:
-        self._check_action(action)
+        if action.shape != self._action_shape:  # The shares check the rest.
+            self._check_action(action)
         dtype = action.dtype.str  # Pickling an array takes longer than many an env's step.
         parts, news = self._ask("step", [(action[share].tobytes(), dtype) for share in self.shares])
         reward, obs = np.concatenate([x.reward for x in parts]), np.concatenate([x.next_obs for x in parts])

@@ -18,8 +18,8 @@ from time import perf_counter
 from types import ModuleType
 from typing import Any
 
-POLL_SECONDS = 1e-3
-"""How long a process stays awake for a message that is due soon. Being woken takes as long as several env steps."""
+POLL_SECONDS = 0.02
+"""How long a process stays awake for a message that is due soon. A sleeper wakes slowly, often on a busy core."""
 CROWDED_SECONDS, PAUSE_SECONDS = 5e-4, 0.05
 """If another process takes the core for so long, polling pauses: a sleeper gets its core back sooner."""
 
