@@ -8,9 +8,9 @@ rounds' ratios. `isolated` is `subprocess` with every env in a worker, as envs o
 
 import argparse
 import time
+from dataclasses import replace
 from functools import partial
 from statistics import median
-from types import SimpleNamespace
 
 import numpy as np
 from on_policy_workloads import ppo
@@ -28,8 +28,7 @@ ATARI = [{"name": "AtariPreprocessing"}, {"name": "FrameStackObservation", "stac
 def training(env, vector):
     """PPO on 16 envs, with 4 epochs of 4 minibatches."""
     workload = ppo(env, 16, 128, batch_size=512, epochs=4, rollouts=24, target=None)
-    placed = {"env": {"id": env, "num_envs": workload.num_envs, "vector": vector}}
-    return ours(SimpleNamespace(**vars(workload), config=lambda steps: workload.config(steps) | placed), "cpu")
+    return ours(replace(workload, vectors=(vector,)), "cpu", 0)
 
 
 def stepping(vector, count=8, steps=600):
