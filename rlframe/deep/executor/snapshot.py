@@ -27,6 +27,7 @@ _TABLES = ("_modules", "_parameters", "_buffers")
 _BOOKKEEPING = vars(nn.Module()).keys() - {"training", *_TABLES}
 _ATOMS = (type(None), int, float, str, bytes, np.generic)
 _MUTABLE = (dict, list, set, deque)
+_CONTAINERS = (tuple, *_MUTABLE)
 
 
 def is_users(module: str) -> bool:
@@ -53,7 +54,7 @@ class Snapshot:
                     holder = {key: item for key, item in holder.items() if hasattr(item, "state_dict")}
                 self._held.append((path, holder, values := _values(holder)))
                 for key, item in zip(_keys(holder), values, strict=False):
-                    if not (isinstance(item, _ATOMS) or key in _BOOKKEEPING):
+                    if not (key in _BOOKKEEPING or isinstance(item, _ATOMS)):
                         queue.append((_join(path, key), item))
 
     def changed(self) -> str | None:
@@ -70,7 +71,7 @@ class Snapshot:
 
 
 def _values(holder: Any) -> list[Any]:
-    if isinstance(holder, (tuple, *_MUTABLE)):
+    if isinstance(holder, _CONTAINERS):
         items = holder.values() if isinstance(holder, dict) else holder
         return list(items) if len(holder) <= MAX_ITEMS else [len(holder)]
     if isinstance(holder, np.ndarray):
