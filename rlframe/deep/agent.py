@@ -86,7 +86,8 @@ class DeepAgent(OnDevice, Agent, Generic[SpecT]):
             self._before_setup()
             self.setup()
             if self._recurrence:
-                self._set_up_memory(self._recurrence)
+                used = vars(self) if context.learning else self.policy_attributes or vars(self)
+                self._recurrence.lay_out(self.policy, [getattr(self, name) for name in used])
             self._after_setup()
         if not self._has_optimizer and spec.optimizer != type(spec).default_of("optimizer"):
             raise InputError(("agent.optimizer", "would be ignored: this agent makes no optimiser with self.adam"))
@@ -100,17 +101,6 @@ class DeepAgent(OnDevice, Agent, Generic[SpecT]):
 
     def _after_setup(self) -> None:
         """What a skeleton does with the networks that its subclass has made."""
-
-    def _set_up_memory(self, recurrence: Recurrence) -> None:
-        used = vars(self) if self.context.learning else self.policy_attributes or vars(self)
-        recurrence.lay_out(self.policy, [x for name in used if isinstance(x := getattr(self, name), nn.Module)])
-        self.acts_on_reward = recurrence.spec.last_reward
-        recurrence.state += 1
-        self.begin_episodes(np.arange(self.context.num_envs))
-        if recurrence.state.any():
-            raise InputError(
-                ("agent.memory", "would never be reset: this agent's begin_episodes does not call super()")
-            )
 
     def network(
         self,

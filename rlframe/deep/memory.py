@@ -14,6 +14,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from rlframe.deep.torch_internals import writes_to
 from rlframe.errors import RunError
 
 
@@ -145,9 +146,11 @@ class Unrolled(History):
 def with_history(obs: Tensor, history: History) -> Tensor:
     """The same observations, for networks with a memory too. No tensor that is computed from them has the history."""
     obs = obs.detach()
-    obs.history = history  # type: ignore[attr-defined]
+    obs.history = history, writes_to(obs)  # type: ignore[attr-defined]
     return obs
 
 
 def history_of(obs: Tensor) -> History | None:
-    return getattr(obs, "history", None)
+    """None if it has none, or has been changed in place since."""
+    history, writes = getattr(obs, "history", (None, 0))
+    return history if writes == writes_to(obs) else None

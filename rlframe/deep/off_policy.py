@@ -13,11 +13,10 @@ from rlframe.deep.exploration import Exploration
 from rlframe.deep.greedy import GreedyPolicy
 from rlframe.deep.modes import exploring
 from rlframe.deep.off_policy_spec import OffPolicySpec
-from rlframe.deep.replayed import Replayed
+from rlframe.deep.replayed import Replayed, require_sequences
 from rlframe.deep.targets import follow, target_of
 from rlframe.errors import InputError, RunError
 from rlframe.interfaces.agent import Metrics
-from rlframe.interfaces.buffer import ReplayBuffer
 from rlframe.interfaces.records import Array, Choice, Transition
 from rlframe.interfaces.state import State
 
@@ -111,17 +110,15 @@ class OffPolicyAgent(DeepAgent[SpecT]):
 
     def learn(self) -> dict[str, float]:
         """One update from a fresh sample."""
-        replayed = self._recurrence and Replayed.draw(self.buffer, self.spec, self._recurrence)
+        replayed = self._recurrence and Replayed.draw(self.buffer, self.spec)
         s = replayed.sample if replayed else self.buffer.sample(self.spec.batch_size, self.spec.gamma)
         if len(s.extras) < self._extras:
             raise RunError(f"this agent's steps have extras, which {type(self.buffer).__name__}.sample leaves out")
         batch = s.obs, s.next_obs, s.action, s.reward, s.discount, s.weight, s.mask, s.next_mask, s.extras
         metrics: dict[str, Any] = self._update(batch, *(replayed.history if replayed else ()), **self.flags())
         self.updates += 1
-        if "error" in metrics and replayed:
-            replayed.prioritize(self.buffer, metrics.pop("error"))
-        elif "error" in metrics:
-            self.buffer.prioritize(s.slot, metrics.pop("error"))
+        if (error := metrics.pop("error", None)) is not None:
+            self.buffer.prioritize(s.slot, replayed.errors(error) if replayed else error)
         if self._followers and not self._target_every and self.targets_due():
             self._move_targets()
         return metrics
@@ -146,8 +143,8 @@ class OffPolicyAgent(DeepAgent[SpecT]):
         self._move_targets = self.executor.compile("move_targets", self._follow)
 
     def _after_setup(self) -> None:
-        if self._recurrence and self.context.learning and type(self.buffer).sequences is ReplayBuffer.sequences:
-            self.buffer.sequences(1, 1)  # It says why it cannot, before the warm-up is spent.
+        if self._recurrence and self.context.learning:
+            require_sequences(self.buffer)
         needs_values = self.exploration and type(self.exploration).choose is not Exploration.choose
         if needs_values and type(self.policy).forward is not GreedyPolicy.forward:
             raise InputError(("agent.exploration", "needs action values, but this policy has a forward of its own"))

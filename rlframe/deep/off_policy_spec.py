@@ -58,6 +58,8 @@ class OffPolicySpec(DeepSpec):
 class QNetworkSpec(OffPolicySpec):
     """For agents that act ε-greedily on the values of discrete actions."""
 
+    with_memory = OffPolicySpec.with_memory
+
     lr = option(5e-4)
     network = option({"name": "auto", "hidden": [128, 128]})
     batch_size = option(64)
@@ -78,6 +80,7 @@ class DeterministicPolicySpec(OffPolicySpec):
     """For agents that explore by adding noise to continuous actions."""
 
     actions = ("bounded",)
+    with_memory = OffPolicySpec.with_memory
 
     lr = option(1e-3)
     network = option({"name": "auto", "hidden": [256, 256]})

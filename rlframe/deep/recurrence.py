@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 import torch
@@ -40,7 +40,8 @@ class Recurrence(Stateful):
         """By a network's number, its part of the state."""
         self._made: list[Recurrent] | None = []
         self.first_action = 0 if context.actions.continuous else 1
-        self.awaits_outcome = False
+        self.awaits: Literal["episode", "act", "outcome"] = "episode"
+        """What must come next. A call that is left out or made twice would leave the state wrong without a sign."""
 
     # Building.
 
@@ -54,16 +55,19 @@ class Recurrence(Stateful):
         inputs = spec.size + spec.last_action * (actions.n or actions.size) + spec.last_reward
         memory = spec.build(inputs)
         features = Observations(spaces.Box(-np.inf, np.inf, (memory.size + spec.skip * inputs,)))
-        head = build_network(spec.head, replace(shape, observations=features))
+        try:
+            head = build_network(spec.head, replace(shape, observations=features))
+        except InputError as error:
+            raise InputError(*(("agent.memory.head", problem) for _, problem in error.problems)) from None
         self._made.append(Recurrent(encoder, memory, head, skip=spec.skip, number=len(self._made)))
         return self._made[-1]
 
-    def lay_out(self, policy: nn.Module, held: Iterable[nn.Module]) -> None:
-        """After ``setup``, give each network a part of the state. ``held`` are the modules that it uses."""
+    def lay_out(self, policy: nn.Module, held: Iterable[object]) -> None:
+        """After ``setup``, give each network a part of the state. ``held`` is what the agent uses."""
         made, acting, self._made = self._made or [], _recurrent([policy]), None
         if not acting:
             raise InputError(("agent.memory", "would be ignored: this agent's policy is not made by self.network"))
-        found = _recurrent([policy, *held])
+        found = _recurrent([policy, *(each for each in held if isinstance(each, nn.Module))])
         for copy in found:
             # A copy that learns or acts for itself parts from its original, which a target network does not.
             if copy not in made and (copy in acting or any(x.requires_grad for x in copy.parameters())):
@@ -81,23 +85,20 @@ class Recurrence(Stateful):
     # From step to step, on arrays.
 
     def restart(self, envs: Array) -> None:
-        self.state[envs], self.awaits_outcome = 0, False
+        self.state[envs], self.awaits = 0, "act"
 
     def after_step(self, envs: Array, action: Array, reward: Array) -> None:
-        self.state[envs, self.width :], self.awaits_outcome = self.outcome(action, reward), False
-
-    def outcome(self, action: Array, reward: Array) -> Array:
-        """The end of the state after steps with these actions and rewards [n]."""
-        coordinates = action.reshape(len(reward), self.context.actions.size)
-        return np.concatenate([coordinates + self.first_action, reward[:, None]], axis=1, dtype=np.float32)
+        if self.awaits != "outcome":
+            raise RunError("the memory has missed a step: with one, an agent's act must call super().act in every step")
+        self.state[envs, self.width : -1] = action.reshape(len(envs), self.context.actions.size) + self.first_action
+        self.state[envs, -1], self.awaits = reward, "act"
 
     def stamped(self, step: Transition, *, with_next: bool) -> Transition:
-        """The latest step, with its states among the extras."""
-        self.after_step(step.env, step.action, step.reward)
-        states = {STATE: self.before.take(step.env, 0)}
-        if with_next:
-            states[NEXT_STATE] = self.state.take(step.env, 0)
-        return replace(step, extras=step.extras | states)
+        """The latest step, with its states among the extras. Of the next one, at least the last action and reward."""
+        if self.awaits == "outcome":
+            self.after_step(step.env, step.action, step.reward)
+        after = self.state[step.env, 0 if with_next else self.width :]
+        return replace(step, extras=step.extras | {STATE: self.before.take(step.env, 0), NEXT_STATE: after})
 
     def acting(self, compile_: Callable[..., Any], function: Callable[..., Tensor]) -> Callable[..., Array]:
         """``function(obs, mask, **flags)`` on the envs' next observations. Each call moves every memory one step on."""
@@ -106,10 +107,12 @@ class Recurrence(Stateful):
         def act(obs: Array, mask: Array | None, **flags: Any) -> Array:
             if len(obs) != len(self.state):
                 raise RunError(f"an agent with a memory acts in all its {len(self.state)} envs, not in {len(obs)}")
-            if self.awaits_outcome and (self.spec.last_action or self.spec.last_reward):
+            if self.awaits == "episode":
+                raise RunError("the memory would never be reset: the agent's begin_episodes must call super()'s")
+            if self.awaits == "outcome":
                 raise RunError("an agent with a memory acts once in a step, and then hears of it in after_step")
             results = compiled(obs, self.state, mask, **flags)
-            self.before, self.state, self.awaits_outcome = self.state, results["state"], True
+            self.before, self.state, self.awaits = self.state, results["state"], "outcome"
             result: Array = results["result"]
             return result
 

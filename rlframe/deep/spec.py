@@ -8,7 +8,7 @@ from pydantic import ModelWrapValidatorHandler, model_validator
 
 from rlframe.deep.part_specs import MemorySpec, OptimizerSpec
 from rlframe.errors import InputError
-from rlframe.interfaces.agent import AgentSpec
+from rlframe.interfaces.agent import NO_MEMORY, AgentSpec
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.memory import FLOAT, MemoryNeed, weights_need
 from rlframe.interfaces.network import NetworkSpec, Role
@@ -31,12 +31,19 @@ class DeepSpec(AgentSpec):
     normalize_obs: bool = option(False, "Standardise observations by their running mean and variance.")
 
     with_memory: ClassVar[dict[str, Any] | None] = None
-    """The defaults that differ when there is a memory. None is for an agent that cannot have one."""
+    """The defaults that differ when there is a memory; None for an agent that cannot have one.
+
+    A default that a subclass changes stays as it says, unless the subclass sets this again.
+    """
 
     @property
     def remembers(self) -> bool:
         """A subclass may have a field ``memory`` that means something else."""
         return isinstance(getattr(self, "memory", None), MemorySpec)
+
+    @property
+    def acts_on_reward(self) -> bool:  # type: ignore[override]
+        return bool(self.memory and self.remembers and self.memory.last_reward)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -46,12 +53,13 @@ class DeepSpec(AgentSpec):
         if not (has_slot and isinstance(data, Mapping)) or data.get("memory", fields["memory"].default) is None:
             return handler(data)
         if cls.with_memory is None:
-            skeletons = "as those built on OnPolicyAgent and OffPolicyAgent do"
-            raise InputError(("memory", f"needs an agent that learns from successive steps, {skeletons}"))
+            raise InputError(("memory", NO_MEMORY))
+        owner: Any = next(each for each in cls.__mro__ if "with_memory" in vars(each))
+        declared = getattr(owner, "model_fields", fields)
         changed = {
             key: merge(default, data[key], fields[key].annotation, fields[key].default) if key in data else default
             for key, default in cls.with_memory.items()
-            if key in fields and _suits(default, fields[key].default)
+            if key in fields and key in declared and fields[key].default == declared[key].default
         }
         return handler({**data, **changed})
 
@@ -93,11 +101,6 @@ class DeepSpec(AgentSpec):
             return []
         size, filled = FLOAT * steps * self.memory.least_size()[1], min(1, context.steps / max(steps, 1))
         return [MemoryNeed(setting, f"the memory's states in {steps:,} steps", size, filled)]
-
-
-def _suits(changed: Any, default: Any) -> bool:
-    """A subclass's own choice of a plugin stays."""
-    return not (isinstance(changed, Mapping) and "name" in changed) or changed["name"] == plugin_name(default)
 
 
 USUAL_STEPS = 100_000

@@ -47,6 +47,11 @@ class DispatchMode(_dispatch_mode or object):  # type: ignore[misc]
         return self.dispatch(func, args, kwargs or {})
 
 
+def writes_to(tensor: Tensor) -> int:
+    """How often it has been changed in place."""
+    return getattr(tensor, "_version", 0)
+
+
 def schema(function: Any) -> Any:
     """The declaration of an overload of ``torch.ops``: its ``arguments``, ``returns`` and ``is_mutable``."""
     return function._schema

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Literal, Self
 
 from rlframe.arrays import ActionKind as ActionKind
+from rlframe.errors import InputError
 from rlframe.interfaces.context import Context
 from rlframe.interfaces.memory import MemoryNeed
 from rlframe.interfaces.records import Array, Choice, Transition
@@ -13,6 +14,7 @@ from rlframe.interfaces.state import State, Stateful
 from rlframe.wiring.component import Component
 
 Metrics = Mapping[str, float]
+NO_MEMORY = "needs an agent that learns from successive steps, as those built on OnPolicyAgent and OffPolicyAgent do"
 
 
 class Agent(Stateful, ABC):
@@ -20,9 +22,6 @@ class Agent(Stateful, ABC):
 
     policy_attributes: ClassVar[tuple[str, ...] | None] = None
     """The attributes that acting needs, which make up the policy file. None stands for all."""
-
-    acts_on_reward = False
-    """Whether its actions depend on the rewards of ``after_step``, which a loaded policy must then be given."""
 
     def begin_episodes(self, envs: Array) -> None:
         """In the next ``act``, these rows hold first observations: in training, in evaluation and in a policy."""
@@ -81,6 +80,8 @@ class AgentSpec(Component):
     """Whether learning needs ``context.make_env``."""
     acts_with_env: ClassVar[bool] = False
     """Whether even a saved policy needs ``context.make_env``, as a search over a simulator does."""
+    acts_on_reward: ClassVar[bool] = False
+    """Whether its actions depend on the rewards of ``after_step``, which a loaded policy must then be given."""
     reproducible: ClassVar[bool] = True
     """Whether one config and seed always give the same run."""
     solves: ClassVar[Literal["mdp", "bandit", "prediction"]] = "mdp"
@@ -89,6 +90,12 @@ class AgentSpec(Component):
     """Whether a learned value stands in for the rest of an episode that a time limit cut off."""
     quick: ClassVar[dict[str, Any]] = {}
     """Options under which it learns the probes of ``rlframe check`` in a few thousand steps."""
+
+    @classmethod
+    def _over_default(cls, key: str, data: Mapping[str, Any]) -> Any:
+        if key == "memory" and key not in cls.model_fields:
+            raise InputError((key, NO_MEMORY))
+        return super()._over_default(key, data)
 
     @property
     def usable_actions(self) -> tuple[ActionKind, ...]:

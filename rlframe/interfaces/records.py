@@ -186,7 +186,7 @@ class Sequences(NamedTuple):
     steps: Transition
     """[T,B]. Where the buffer holds no next step, the row is terminated or truncated."""
     valid: Array
-    """[T,B], false from where a run has ended. Those rows repeat its last step or, with ``run_on``, hold older ones."""
+    """[T,B], false from where a run has ended. Those rows repeat its last step or, with ``run_on``, begin it again."""
     weight: Array
     slot: Array
     """Of each first step, [B], as in a ``Sample``."""

@@ -59,7 +59,8 @@ def _export(file: PolicyFile, out: RunPath | None) -> Path:
         if wrong.sum() > (expected.dtype.kind != "f"):
             if call and not recurrence:
                 raise InputError("this policy remembers earlier observations; only agent.memory can be exported")
-            raise RunError(f"onnxruntime disagrees with the policy on {wrong.sum()} of {len(obs)} observations")
+            hint = "; what an agent's own `act` does or remembers is not exported" * bool(recurrence)
+            raise RunError(f"onnxruntime disagrees with the policy on {wrong.sum()} of {len(obs)} observations{hint}")
     with atomic(path) as partial:
         partial.write_bytes(model)
     return path

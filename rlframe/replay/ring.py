@@ -141,7 +141,7 @@ class Ring(ReplayBuffer, Generic[SpecT]):
             raise ValueError(f"size and length should be at least 1, but are {size} and {length}")
         first, weight = self._draw(size)
         slots, valid = np.tile(first, (length, 1)), np.ones((length, size), bool)
-        _follow(slots, valid, self.link, self.sequel if run_on else None, self.context.num_envs, len(self))
+        _follow(slots, valid, self.link, self.sequel if run_on else None)
         following, fields = self.link[slots].astype(np.int64), self.fields[slots]
         obs, next_obs = (
             rows.reshape(length, size, *rows.shape[1:])
@@ -203,13 +203,13 @@ def n_step_windows(
 
 
 @kernel
-def _follow(slots: Array, valid: Array, link: Array, sequel: Array | None, num_envs: int, held: int) -> None:
-    """Fill the rows [T,B] below the first. Past an env's newest step, a run that runs on comes round to the oldest."""
+def _follow(slots: Array, valid: Array, link: Array, sequel: Array | None) -> None:
+    """Fill the rows [T,B] below the first. Past an env's newest step, a run that runs on begins again."""
     for t in range(1, len(slots)):
         for column, slot in enumerate(slots[t - 1]):
             after, instead = int(link[slot]), slot
             if sequel is not None and after < 0:
-                after, instead = sequel[~after] if ~after < len(sequel) else -1, (slot + num_envs) % held
+                after, instead = sequel[~after] if ~after < len(sequel) else -1, slots[0, column]
             slots[t, column] = after if after >= 0 else instead
             valid[t, column] = valid[t - 1, column] and after >= 0
 

@@ -143,8 +143,8 @@ class PolicyFile:
 class Policy:
     """``policy(obs)`` maps one raw observation to an action that is ready for ``env.step``."""
 
-    def __init__(self, agent: Agent, context: Context, name: str) -> None:
-        self.agent, self.context, self.name = agent, context, name
+    def __init__(self, agent: Agent, context: Context, name: str, *, needs_reward: bool = False) -> None:
+        self.agent, self.context, self.name, self.needs_reward = agent, context, name, needs_reward
         self.observation_space, self.action_space = context.observations.space, context.actions.space
         self.reset()
 
@@ -179,7 +179,7 @@ class Policy:
             return context.actions.decode(self._last_action)[0]
 
     def _checked(self, reward: Any) -> Array:
-        if reward is None and self.agent.acts_on_reward:
+        if reward is None and self.needs_reward:
             raise InputError("this policy remembers rewards; pass the last one as `reward`, or call reset() first")
         if reward is None:
             return _NO_REWARD
@@ -214,4 +214,4 @@ def load_policy(
     """
     with PolicyFile.opened(run, best=best) as file, in_use(env):
         agent, context = file.build(num_envs=1, env=env, device=device, seed=seed)
-    return Policy(agent, context, file.record["config"]["agent"]["name"])
+    return Policy(agent, context, file.record["config"]["agent"]["name"], needs_reward=file.spec.acts_on_reward)

@@ -101,6 +101,7 @@ def play(agent, *episodes, ending="terminated", envs=(0,)):
             action, ends = agent.act(obs, explore=True), t == len(episode)
             flags = [ends and (ending if number == len(episodes) else "terminated") == x for x in FLAGS]
             step = obs[rows], action[rows], np.ones(len(rows)), next_obs[rows], *np.outer(flags, rows >= 0), rows
+            agent.after_step(rows, step[1], step[2])
             agent.observe(rlframe.Transition(*step))
 
 
@@ -208,16 +209,17 @@ def test_n_step_windows_of_a_sequence_stop_at_an_episodes_end():
     assert (batch.reward.tolist(), batch.discount.tolist()) == ([1.5, 1.5, 1, 1.5], [0.25, 0.25, 0.5, 0.25])
 
 
-@pytest.mark.parametrize("capacity", [1000, 24])
+@pytest.mark.parametrize("capacity", [1000, 36])
 def test_every_step_is_learned_from_equally_often_whatever_its_episode(capacity):
-    agent, seen = dqn(2, batch_size=4, sequence_length=4, burn_in=3, buffer={"capacity": capacity})
+    """Except within a sequence's length of the oldest and the newest."""
+    agent, seen = dqn(2, batch_size=3, sequence_length=3, burn_in=2, buffer={"capacity": capacity})
     numbers = iter(range(1000))
-    play(agent, *([next(numbers) for _ in range(n + 1)] for n in (1, 9, 2, 1, 5, 3)), envs=(0, 1))
+    play(agent, *([next(numbers) for _ in range(n + 1)] for n in (5, 1, 9, 2, 1, 5)), envs=(0, 1))
     for slot in range(len(agent.buffer)):
         agent.buffer.draw = lambda size, slot=slot: (np.array([slot]), np.ones(1, np.float32))
         agent.learn()
     counts = np.unique(np.concatenate([batch.obs for batch, *_ in seen]), return_counts=True)[1]
-    assert counts.tolist() == [2 * 4] * (len(agent.buffer) // 2)
+    assert counts[2:-4].tolist() == [2 * 3] * (len(agent.buffer) // 2 - 8)
 
 
 def test_a_sequences_priority_mixes_its_largest_and_its_mean_error():
@@ -225,8 +227,15 @@ def test_a_sequences_priority_mixes_its_largest_and_its_mean_error():
     agent, _ = dqn(batch_size=4, sequence_length=2, burn_in=0, buffer=buffer)
     play(agent, [10, 30, 50, 70], ending=None)
     agent.buffer.draw = lambda size: (np.array([0, 2]), np.ones(2, np.float32))
-    agent.learn()  # The second sequence runs past the newest step, so it keeps the priority of a new one.
-    assert agent.buffer.priorities.leaves[:3].tolist() == pytest.approx([0.9 * 30 + 0.1 * 20, 1, 1])
+    agent.learn()  # The second sequence runs past the newest step, and so begins again.
+    assert agent.buffer.priorities.leaves[:3].tolist() == pytest.approx([0.9 * 30 + 0.1 * 20, 1, 50])
+
+
+def test_a_batch_is_rounded_up_to_whole_sequences():
+    agent, seen = dqn(batch_size=2, sequence_length=5)
+    play(agent, [1, 2, 3])
+    agent.learn()
+    assert len(seen[0][0].obs) == 5
 
 
 class Counting(gymnasium.Env):
@@ -268,6 +277,23 @@ class Noisy(PPOAgent):
         return super().loss(batch._replace(obs=batch.obs + 0.1))
 
 
+class InPlace(PPOAgent):
+    def loss(self, batch):
+        batch.obs.add_(0.1)
+        return super().loss(batch)
+
+
+class Skipping(PPOAgent):
+    def act(self, obs, *, explore, mask=None):
+        return super().act(obs, explore=explore) if obs[0, 0] == 1 else np.zeros(1, np.int64)
+
+
+class Relabelling(DQNAgent):
+    def setup(self):
+        super().setup()
+        self.buffer.__class__ = type("Relabelled", (type(self.buffer),), {"sample": None})
+
+
 class OwnPolicy(DQNAgent):
     def network(self, outputs, **options):
         return torch.nn.Linear(1, outputs)
@@ -276,7 +302,10 @@ class OwnPolicy(DQNAgent):
 @pytest.mark.parametrize(
     ("agent", "spec", "reason"),
     [
-        (Forgetful, PPO, "agent.memory: would never be reset"),
+        (Forgetful, PPO, "would never be reset"),
+        (InPlace, PPO, "without their history"),
+        (Skipping, PPO, "has missed a step"),
+        (Relabelling, DQN, "agent.buffer: .* Relabelled defines only sample"),
         (Noisy, PPO, "without their history"),
         (OwnPolicy, DQN, "agent.memory: would be ignored"),
     ],
@@ -288,7 +317,8 @@ def test_an_agent_that_would_lose_the_history_is_stopped(agent, spec, reason):
 
 
 def test_to_act_twice_in_a_step_is_an_error():
-    agent, obs = ppo(memory={"last_action": True}), np.ones((1, 1), np.float32)
+    agent, obs = ppo(), np.ones((1, 1), np.float32)
+    agent.begin_episodes(np.array([0]))
     agent.act(obs, explore=False)
     with pytest.raises(rlframe.RunError, match="after_step"):
         agent.act(obs, explore=False)

@@ -14,6 +14,7 @@ import rlframe
 from on_policy import AGENTS, make_agent
 from rlframe.testing import updates
 from rlframe.testing.walk import Walk
+from rlframe_plugins.policy_gradient import PPO
 from runs import Crash, CrashAfter, assert_same_run
 
 GRU = {"name": "gru", "size": 4, "head": {"hidden": [4]}}
@@ -97,6 +98,7 @@ def test_ppo_with_an_lstm_updates_as_recurrent_ppo_does(env, monkeypatch):
         return True
 
     monkeypatch.setattr(np.random, "randint", lambda _: 0)  # The peer cuts one sequence in two, at a random step.
+    agent.begin_episodes(np.arange(3))
     peer.learn(96, callback=follow)
     assert endings == ({True} if env == "Pendulum-v1" else {True, False})
     for (own, other), first in zip(alike, start, strict=True):
@@ -193,6 +195,7 @@ def test_evaluation_plays_as_a_loaded_policy_does(tmp_path):
     ("agent", "reason"),
     [
         ({"name": "alphazero", "memory": "gru"}, "memory: needs an agent that learns from successive steps"),
+        ({"name": "q_learning", "memory": "gru"}, "memory: needs an agent that learns from successive steps"),
         ({"name": "mve", "base": {"name": "sac", "memory": "gru"}}, "a model imagines from one observation"),
         ({"name": "ppo", "memory": {"size": 8}}, "should name the memory"),
     ],
@@ -209,3 +212,19 @@ def test_a_memory_changes_only_the_defaults_that_were_not_set():
     assert (chosen.network.hidden, chosen.network.layer_norm, chosen.batch_size) == ((64,), True, 7)
     assert rlframe.build("agent", {"name": "sac", "memory": "gru", "network": "cnn"}).network.hidden == (512,)
     assert rlframe.build("agent", remembering.to_config()) == remembering
+
+
+def test_a_subclasses_own_defaults_stay():
+    class Mine(PPO):
+        lr, network = 1e-5, {"name": "auto", "hidden": [512]}
+
+    spec = Mine(memory="gru")
+    assert (spec.lr.start, spec.network.hidden, spec.batch_size) == (1e-5, (512,), 256)
+
+
+@pytest.mark.parametrize(
+    ("memory", "reason"), [({"last_reward": True}, "a reward wrapper changes them"), ({"head": "cnn"}, "memory.head: ")]
+)
+def test_what_cannot_be_built_for_an_env_is_refused(memory, reason, tmp_path):
+    with pytest.raises(rlframe.InputError, match=reason):
+        train(on_policy("ppo", memory=GRU | memory), tmp_path, lambda: gymnasium.wrappers.ClipReward(walk()(), 0, 1))

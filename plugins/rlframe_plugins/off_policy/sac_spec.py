@@ -15,6 +15,7 @@ class SAC(OffPolicySpec):
 
     replayable = True
     actions = ("bounded", "discrete")
+    with_memory = OffPolicySpec.with_memory
 
     lr = option(1e-3)
     actor_lr: Schedule | None = option(None, "The learning rate of the actor and the temperature; null is `lr`.")

@@ -12,6 +12,7 @@ from rlframe.run.codecs import Codecs
 from rlframe.run.envs.batch import EnvFailure, Envs, NotFinite, refuse_repeats
 from rlframe.run.envs.native import NativeEnvs
 from rlframe.run.factory import EnvFactory
+from rlframe.run.scores import has_scores
 from rlframe.run.wrappers import describe_env, single_spaces
 from rlframe.spaces import Actions, Observations
 
@@ -41,6 +42,11 @@ def open_envs(
         codecs = codecs or Codecs.of(agent, *single_spaces(first))
         codecs.refuse_other_spaces(*single_spaces(first))
         check(*codecs, first.num_envs if isinstance(first, VectorEnv) else count)
+        if agent.acts_on_reward and has_scores(first):
+            problem = "acts on rewards, but a reward wrapper changes them in training and not in evaluation"
+            raise InputError(
+                ("agent", f"{problem}; drop one of the two, or make the wrapper a plain gymnasium.Wrapper")
+            )
         description = describe_env(first)
         if isinstance(first, VectorEnv):
             envs: Envs = NativeEnvs(first, *codecs)
