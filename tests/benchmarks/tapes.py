@@ -45,14 +45,13 @@ def microseconds(function):
 
 
 def by_loop(works):
-    """In their order, so that each finds the caches as it does in a replay. Each time includes a call of about 0.3 µs."""
+    """In their order, so that each finds the caches as in a replay. Each time includes a call of about 0.3 µs."""
     runs, rounds, totals = [Program([work]).run for work in works], [], defaultdict(list)
     for _ in range(50):
         rounds.append(np.diff([perf_counter()] + [run() or perf_counter() for run in runs]))
     for work, time in zip(works, 1e6 * np.median(rounds, 0), strict=True):
-        totals["torch" if callable(work) else f"{type(work).__name__} {list(work.shape)} +{len(work.steps)}"].append(
-            time
-        )
+        name = "torch" if callable(work) else f"{type(work).__name__} {list(work.shape)} +{len(work.steps)}"
+        totals[name].append(time)
     return sorted(totals.items(), key=lambda item: -sum(item[1]))
 
 

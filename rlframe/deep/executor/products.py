@@ -54,7 +54,7 @@ def product(out: Tensor, x: Tensor, y: Tensor) -> Works:
     if not (out.numel() and y.numel()):
         return None
     if _by_library(x, y):
-        return [partial(_in_onednn, out, x, y.T) if mkl_is_slow() else partial(torch.mm, x, y, out=out)]
+        return [partial(_in_onednn, out, x, y.T) if mkl_is_slow() and len(x) > 1 else partial(torch.mm, x, y, out=out)]
     if (copy := rearranged(x, y)) is not None:
         return [each(same, copy, y), *(product(out, x, copy) or ())]
     if _by_dots(x, y):
