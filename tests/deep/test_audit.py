@@ -208,6 +208,19 @@ def test_a_wrong_rewrite_is_caught(monkeypatch, caplog):
     assert "the result differs, as the executor rearranged" in caplog.text
 
 
+@pytest.mark.parametrize("shape", [(8, 70, 40), (3, 20, 9), (40, 300, 64)])
+def test_the_rounding_of_a_product_with_rearranged_weights_raises_no_alarm(shape, caplog):
+    """torch too rounds differently in another layout, so the audit has to give it the one that it had."""
+
+    def last_bits(x, w):
+        return (1e6 * torch.cat([x @ w.T, x @ w[:3].T.contiguous()], 1)).frac()
+
+    function = Executor(object(), CPU, seed=0, replayable=True).compile("f", last_bits)
+    rng = np.random.default_rng(0)
+    function(rng.normal(size=shape[:2]), rng.normal(size=shape[:0:-1]))
+    assert not caplog.text
+
+
 class Ties(nn.Module):
     """Every decision hangs on rounding: the columns are equal but for the order of their sums."""
 

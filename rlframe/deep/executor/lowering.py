@@ -47,7 +47,8 @@ def _by_rule(operation: Operation) -> Works:
         return None
     if not takes(rule, 1 + len(operation.args), tuple(operation.kwargs)):  # An overload or an option that it lacks.
         return None
-    return rule(out, *operation.args, **operation.kwargs)
+    args = operation.args if operation.arranged is None else (*operation.args[:-1], operation.arranged)
+    return rule(out, *args, **operation.kwargs)
 
 
 def _in_torch(operation: Operation) -> Callable[[], Any]:

@@ -90,10 +90,19 @@ def _traits(function: Any) -> tuple[str, bool, list[tuple[int, str]]]:
 class Operation:
     """A call of an overload of ``torch.ops.aten``. Every pass asks the same of it, so that is worked out once."""
 
-    def __init__(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any = None) -> None:
+    def __init__(
+        self,
+        function: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        result: Any = None,
+        arranged: Tensor | None = None,
+    ) -> None:
         self.function, self.args, self.kwargs, self.result = function, args, kwargs, result
+        self.arranged = arranged
+        """A copy of the last argument in the layout that a rule needs. torch would round differently with it."""
         self.name, self.random, written = _traits(function)
-        self.inputs = tensors(args) + tensors(kwargs) if kwargs else tensors(args)
+        self.inputs = tensors((*args, *kwargs.values(), arranged))
         self.changes = tensors([args[at] if at < len(args) else kwargs.get(name) for at, name in written])
         """The inputs that it writes to."""
 
@@ -113,7 +122,7 @@ class Operation:
         return {key: tensor for tensor in tensors(self.result) if (key := storage(tensor)) not in self.storages}
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Operation":
-        return Operation(self.function, *(map_tensors(change, x) for x in (self.args, self.kwargs, self.result)))
+        return Operation(self.function, *map_tensors(change, (self.args, self.kwargs, self.result, self.arranged)))
 
 
 def lifetimes(operations: list[Operation], result: Any) -> tuple[set[int], dict[int, int]]:

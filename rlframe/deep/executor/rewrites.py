@@ -87,12 +87,12 @@ def _factors_arranged(operations: list[Operation]) -> list[Operation]:
     kept = []
     for operation in operations:
         if operation.name in _PRODUCTS and not operation.kwargs and operation.result.dtype == torch.float32:
-            *bias, x, y = operation.args
+            x, y = operation.args[-2:]
             if (room := rearranged(x, y)) is not None:
                 copy = copies.setdefault(storage(y), {}).setdefault((layout(y), room.stride()), room)
                 if copy is room:
                     kept.append(Operation(torch.ops.aten.clone.default, (y,), {}, room))
-                operation = Operation(operation.function, (*bias, x, copy), {}, operation.result)
+                operation = Operation(operation.function, operation.args, {}, operation.result, copy)
         for tensor in operation.changes:
             copies.pop(storage(tensor), None)
         kept.append(operation)

@@ -15,7 +15,9 @@ from llvmlite import binding as llvm
 from rlframe.checked_files import read_checked, write_checked
 from rlframe.deep.executor.native.ir import Code
 
-_PROCESSOR = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+_PROCESSOR = "generic", ""
+with suppress(RuntimeError):  # LLVM cannot tell on every platform.
+    _PROCESSOR = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 _FEATURES = _PROCESSOR[1].split(",")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 """The floats in a vector register."""
