@@ -8,12 +8,17 @@ from pathlib import Path
 
 OWN_CGROUPS = Path("/proc/self/cgroup")
 CGROUP_ROOT = Path("/sys/fs/cgroup")
+SHARE_OF_CORES = "_RLFRAME_CORES"
+"""The variable by which a sweep tells each of its processes how many cores are its own."""
 
 
-def cores() -> int:
-    """Those that the process may run on, which `taskset` and Slurm narrow, and no more than a container's quota."""
+def cores(*, in_all: bool = False) -> int:
+    """Those that the process may run on, which `taskset` and Slurm narrow, and no more than a container's quota.
+
+    A sweep's process has only its share of them, unless it asks how many there are ``in_all``.
+    """
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([allowed, *_cgroup_quotas()])
+    return min([allowed, *_cgroup_quotas(), allowed if in_all else int(os.environ.get(SHARE_OF_CORES, allowed))])
 
 
 def _cgroup_quotas() -> Iterator[int]:

@@ -1,7 +1,7 @@
 """What a run is made of."""
 
 import re
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import field_serializer, field_validator, model_validator
 
@@ -27,10 +27,7 @@ class EnvConfig(Spec):
         "Innermost first: a name in `gymnasium.wrappers` or `module:Class`, alone or as {name: ..., options}.",
     )
     max_episode_steps: int | None = option(None, "Replaces the env's time limit.", ge=1)
-    if TYPE_CHECKING:  # It also serves as its name.
-        vector: Any = "sync"
-    else:
-        vector: VectorSpec = option("sync", "Where the copies run.")
+    vector: VectorSpec = option("sync", "Where the copies run.")
 
     @field_serializer("vector")
     def _name_alone(self, vector: VectorSpec) -> Any:

@@ -16,7 +16,6 @@ from rlframe.run.factory import EnvFactory
 
 DEFAULT_CAP = 10_000
 """Steps after which an episode is cut off, where the env has no time limit."""
-MAX_ENVS = {"sync": 10, "native": 1024}
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Evaluation:
 
 def evaluation_width(factory: EnvFactory, episodes: int) -> int:
     """How many episodes are played side by side."""
-    return min(episodes, MAX_ENVS.get(factory.config.vector, factory.config.num_envs))
+    return min(episodes, factory.config.vector.evaluation_width or factory.config.num_envs)
 
 
 def evaluation_envs(factory: EnvFactory, spec: AgentSpec, episodes: int, codecs: Codecs) -> Envs:

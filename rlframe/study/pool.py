@@ -10,7 +10,7 @@ from queue import SimpleQueue
 from typing import Any, Self
 
 from rlframe.interfaces.launcher import Task, WorkerLost
-from rlframe.machine import cores
+from rlframe.machine import SHARE_OF_CORES, cores
 from rlframe.run.processes import Channel, Worker
 from rlframe.run.signals import unhurried
 
@@ -38,7 +38,8 @@ class ProcessPool:
             if self._closed:
                 raise WorkerLost("the pool was closed")
             if new := thread not in self._by_thread:
-                self._by_thread[thread] = Worker(deaf=False, grace=GRACE_SECONDS, variables=ONE_THREAD)
+                share = {SHARE_OF_CORES: str(max(cores() // self.workers, 1))}
+                self._by_thread[thread] = Worker(deaf=False, grace=GRACE_SECONDS, variables=ONE_THREAD | share)
             worker = self._by_thread[thread]
         with suppress(EOFError):
             if new:

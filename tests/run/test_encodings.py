@@ -83,6 +83,18 @@ def test_workers_share_one_origin_and_a_resume_keeps_it():
     assert list(map(rlframe.load_policy(run), [[1.7e9], [1.7e9 + 10]])) == [0, 1]
 
 
+def test_workers_take_the_origin_that_one_process_takes():
+    def scattered():
+        env = timestamps()
+        return gym.wrappers.TransformObservation(env, lambda x: x + env.np_random.random(), env.observation_space)
+
+    config = {"agent": PPO, "steps": 128, "eval": {"episodes": 0}}
+    runs = (
+        rlframe.train(config | {"env": {"num_envs": 2, "vector": x}}, env=scattered) for x in ("sync", "subprocess")
+    )
+    assert_same_run(*runs)
+
+
 @pytest.mark.parametrize("agent", [PPO, {"name": "q_learning", "lr": 0.3, "epsilon": 0.5}], ids=["ppo", "tabular"])
 def test_the_parts_of_a_dict_go_by_name(agent):
     first, swapped = partial(named, "cue", "decoy"), partial(named, "decoy", "cue")

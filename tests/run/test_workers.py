@@ -25,7 +25,7 @@ SHARING = {"name": "subprocess", "isolate": False}
 
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
-    monkeypatch.setattr(worker_envs, "cores", lambda: 2)
+    monkeypatch.setattr(worker_envs, "cores", lambda **_: 2)
 
 
 def opened(count, make=None, **config):

@@ -169,7 +169,7 @@ def test_an_installed_hook_plugin_may_be_named_again():
 
 
 @pytest.mark.parametrize(
-    ("kind", "group"), [("bonus", "bonuses"), ("memory", "memories"), ("cache", "caches"), ("bias", "biases")]
+    ("kind", "group"), [("bonus", "bonuses"), ("strategy", "strategies"), ("cache", "caches"), ("bias", "biases")]
 )
 def test_a_package_adds_a_kind_by_its_entry_point_group(kind, group):
     source = f'''

@@ -18,8 +18,6 @@ class Subprocess(Sync):
     )
 
     def open(self, first: Env, factory: EnvFactory, count: int, observations: Observations, actions: Actions) -> Envs:
-        if observations.awaits_origin:  # The workers get copies of the codecs, which must agree.
-            observations.encode([first.reset(seed=0)[0]])
         isolated = not is_standard(first) if self.isolate is None else self.isolate
         first.close()
         return WorkerEnvs(factory, count, observations, actions, isolated)

@@ -11,6 +11,7 @@ from rlframe.errors import InputError, RunError
 from rlframe.interfaces.records import Array, Transition
 from rlframe.interfaces.state import State
 from rlframe.machine import cores
+from rlframe.run import seeds
 from rlframe.run.envs.batch import ENV_ERRORS, EnvFailure, Envs, Episodes
 from rlframe.run.envs.local import LocalEnvs
 from rlframe.run.factory import EnvFactory
@@ -67,7 +68,10 @@ class WorkerEnvs(Envs):
         self, factory: EnvFactory, num_envs: int, observations: Observations, actions: Actions, isolated: bool = True
     ) -> None:
         super().__init__(num_envs, observations, actions)
-        shares = np.array_split(self.rows, min(num_envs, cores()))
+        if observations.awaits_origin:  # The workers get copies of the codecs, so it is set first, and as in sync.
+            with LocalEnvs([factory.numbered(0)], observations, actions) as first:
+                first.reset(seeds.branch(factory.seed, seeds.ENVS))
+        shares = np.array_split(self.rows, min(num_envs, cores(in_all=isolated)))  # Some need a process each.
         self.shares = [slice(int(rows[0]), int(rows[-1]) + 1) for rows in shares]
         remote = self.shares if isolated else self.shares[1:]
         code = Code.of((factory, observations, actions), factory.config)
