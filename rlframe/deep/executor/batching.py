@@ -1,5 +1,6 @@
 """Two ways to call a compiled function that keep the executor's needs out of an algorithm."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from rlframe.interfaces.records import Array
 
 MAX_CHUNK = 2**21
 """The most numbers of the first argument, usually observations, that go through a network at once."""
+MAX_CPU_ROWS = 1024
+"""More at once are no faster on a CPU, but take more memory and make each audit longer."""
 
 
 def on_batches(
@@ -39,6 +42,8 @@ def by_rows(executor: Executor, name: str, function: Callable[..., Any], usual: 
     They are padded or cut into chunks of the ``usual`` sizes, so that few recordings and little memory serve.
     """
     compiled, sizes = executor.compile(name, function), sorted(usual)
+    if executor.device.type == "cpu":
+        sizes = [math.ceil(size / math.ceil(size / MAX_CPU_ROWS)) for size in sizes]
 
     def on_arrays(*arrays: Any) -> Any:
         count = len(arrays[0])
@@ -46,10 +51,16 @@ def by_rows(executor: Executor, name: str, function: Callable[..., Any], usual: 
         size = min(size, max(MAX_CHUNK * count // max(arrays[0].size, 1), 1))
         if size == count:
             return compiled(*arrays)
-        chunks = (np.arange(start, start + size) for start in range(0, count, size))
-        parts = [compiled(*(x if x is None else x.take(rows, 0, mode="clip") for x in arrays)) for rows in chunks]
+        parts = [
+            compiled(*(x if x is None else _chunk(x, start, size) for x in arrays)) for start in range(0, count, size)
+        ]
         if isinstance(parts[0], dict):
             return {key: np.concatenate([part[key] for part in parts])[:count] for key in parts[0]}
         return np.concatenate(parts)[:count]
 
     return on_arrays
+
+
+def _chunk(x: Array, start: int, size: int) -> Array:
+    """The last row is repeated as far as needed."""
+    return x[start : start + size] if start + size <= len(x) else x.take(np.arange(start, start + size), 0, mode="clip")
