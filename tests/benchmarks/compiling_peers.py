@@ -57,7 +57,7 @@ def rejax_trainer(name, workload):
 
     # Python's numbers become arrays of a definite type, or the second call would be compiled too.
     first = jax.tree.map(
-        lambda x: jax.numpy.asarray(x, jax.numpy.result_type(x)), algorithm.init_state(jax.random.key(0))
+        lambda x: jax.numpy.asarray(x, jax.numpy.result_type(x)), jax.jit(algorithm.init_state)(jax.random.key(0))
     )
     return start
 
