@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -94,7 +95,16 @@ class Transition:
         for name in first.extras:
             if all(name in part.extras for part in parts):
                 fields[name] = [part.extras[name] for part in parts]
-        return Transition(**{name: np.concatenate(arrays) for name, arrays in fields.items()})
+        return Transition(**{name: _joined(arrays) for name, arrays in fields.items()})
+
+
+def _joined(arrays: list[Any]) -> Array:
+    """As ``np.concatenate``, which for a rollout's thousands of small arrays is a third as fast as to join bytes."""
+    first, dtypes = arrays[0], list(map(attrgetter("dtype"), arrays))
+    if 0 < first.nbytes <= 1024 and first.dtype.kind in "biuf" and dtypes.count(first.dtype) == len(arrays):
+        with suppress(TypeError):  # One of them is not in one piece.
+            return np.frombuffer(bytearray().join(arrays), first.dtype).reshape(-1, *first.shape[1:])
+    return np.concatenate(arrays)
 
 
 FIELDS = tuple(Transition.__dataclass_fields__)[:-1]

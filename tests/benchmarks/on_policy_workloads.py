@@ -25,6 +25,16 @@ def ppo(env, num_envs, rollout_steps, batch_size, epochs, rollouts, target):
     return workload(env, num_envs, agent, "PPO", {"batch_size": batch_size, "n_epochs": epochs}, rollouts, target)
 
 
+def recurrent_ppo(env, num_envs, rollout_steps, epochs, rollouts, target):
+    """An LSTM of 64 before the usual layers. Ours also has a linear layer before the LSTM, so it does more work."""
+    plain = ppo(env, num_envs, rollout_steps, num_envs * rollout_steps, epochs, rollouts, target)
+    memory = {"name": "lstm", "size": 64, "head": {"hidden": [64, 64]}, "skip": False, "last_action": False}
+    agent = plain.agent | {"memory": memory, "network": {"hidden": []}}
+    peer = plain.peer_options | {"policy_kwargs": {"lstm_hidden_size": 64}}
+    changed = {"peer_class": "RecurrentPPO", "peer_policy": "MlpLstmPolicy", "peers": ("sb3",)}
+    return replace(plain, agent=agent, peer_options=peer, **changed)
+
+
 def one_step_a_rollout(name, num_envs, rollout_steps, rollouts, target=2):
     agent = {"name": name, "rollout_steps": rollout_steps, **LIKE_A2C.get(name, {})}
     return workload("CartPole-v1", num_envs, agent, "A2C", {}, rollouts, target)
@@ -41,6 +51,7 @@ def against_rejax(env, num_envs, rollout_steps, epochs, target):
 WORKLOADS = {
     "ppo-cartpole": ppo("CartPole-v1", 8, 128, batch_size=256, epochs=4, rollouts=16, target=3),
     "ppo-halfcheetah": ppo("HalfCheetah-v5", 1, 2048, batch_size=64, epochs=10, rollouts=1, target=4),
+    "ppo-lstm-cartpole": recurrent_ppo("CartPole-v1", 8, 32, epochs=4, rollouts=64, target=5),
     "a2c-cartpole": one_step_a_rollout("a2c", 8, 5, rollouts=128, target=4),
     "trpo-pendulum": workload("Pendulum-v1", 2, {"name": "trpo", "rollout_steps": 1024}, "TRPO", {}, 2, target=3),
     "reinforce-cartpole": one_step_a_rollout("reinforce", 1, 512, rollouts=4),

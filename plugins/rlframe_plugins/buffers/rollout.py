@@ -1,14 +1,8 @@
-from contextlib import suppress
 from dataclasses import replace
-from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
 from rlframe import Array, Context, RolloutBuffer, RolloutBufferSpec, State, Transition
-
-_SMALL = 2**10
-_dtype = attrgetter("dtype")
 
 
 class OnPolicy(RolloutBufferSpec):
@@ -39,7 +33,7 @@ class StepsSinceUpdate(RolloutBuffer):
 
         The few steps beyond ``steps`` × N are dropped, since the next update would find them off-policy.
         """
-        held = _concatenated(self.parts)
+        held = Transition.concatenate(self.parts)
         self.parts, self.size = [], 0
         if len(held) == steps * self.num_envs and (held.env.reshape(steps, -1) == np.arange(self.num_envs)).all():
             return held.map(lambda array: array.reshape(steps, self.num_envs, *array.shape[1:]))
@@ -63,23 +57,3 @@ class StepsSinceUpdate(RolloutBuffer):
     def load_state_dict(self, state: State) -> None:
         self.parts = [Transition(**state)] if state else []
         self.size = sum(map(len, self.parts))
-
-
-def _concatenated(parts: list[Transition]) -> Transition:
-    """With few envs a rollout has thousands of small parts, and to join them would be a tenth of the run."""
-    if parts[0].extras or parts[0].mask is not None or parts[-1].mask is not None:
-        return Transition.concatenate(parts)
-    return Transition(**{name: _joined(list(map(attrgetter(name), parts))) for name in parts[0].arrays()})
-
-
-def _joined(arrays: list[Any]) -> Array:
-    """As ``np.concatenate``, which for small arrays takes three times as long as to join their bytes."""
-    first = arrays[0]
-    if (
-        0 < first.nbytes <= _SMALL
-        and first.dtype.kind in "biuf"
-        and list(map(_dtype, arrays)).count(first.dtype) == len(arrays)
-    ):
-        with suppress(TypeError):  # One of them is not in one piece.
-            return np.frombuffer(bytearray().join(arrays), first.dtype).reshape(-1, *first.shape[1:])
-    return np.concatenate(arrays)
