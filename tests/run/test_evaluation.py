@@ -90,6 +90,16 @@ def counter_in_a_closure():
     return more
 
 
+class Simulator(gym.utils.EzPickle):
+    """Its pickle holds only its arguments."""
+
+    games = 0
+
+    def __call__(self):
+        self.games += 1
+        return self.games
+
+
 class Saved(Lottery):
     """Holds what cannot be read, and says itself what its state is."""
 
@@ -126,11 +136,12 @@ class Heavier(gym.Wrapper):
         remembering(lambda: (n for n in itertools.count())),
         remembering(counter_in_a_closure),
         remembering(lambda: np.random.default_rng(0).random),
+        remembering(Simulator),
         partial(Saved, 1),
         lambda: Heavier(gym.make("FrozenLake-v1")),
         lambda: gym.vector.SyncVectorEnv([partial(Saved, 1)] * 2),
     ],
-    ids=["iterator", "unreadable", "closure", "generator", "state_dict", "below a wrapper", "vector"],
+    ids=["iterator", "unreadable", "closure", "generator", "own pickle", "state_dict", "below a wrapper", "vector"],
 )
 def test_what_an_env_remembers_never_reaches_the_next_evaluation(make):
     run, evaluations, _ = heard(RUN, make)

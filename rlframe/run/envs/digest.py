@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from types import FunctionType, ModuleType, SimpleNamespace
@@ -39,10 +40,23 @@ class _Reader(pickle.Pickler):
             return tuple, (value.__qualname__,), (value.__defaults__, cells)
         if isinstance(value, type | ModuleType) and value is not tuple:
             return tuple, (value.__name__,)
-        return (tuple, ()) if isinstance(value, gymnasium.Space) else NotImplemented
+        if isinstance(value, gymnasium.Space):
+            return tuple, ()
+        if _may_leave_out_attributes(value):
+            create, arguments, *rest = value.__reduce_ex__(5)
+            return create, arguments, (rest[:1], vars(value)), *rest[1:]
+        return NotImplemented
 
     def _state(self, layer: Any) -> Any:
         inner = list(layers(layer))[1:2]
         if id(layer) in self.forgetful or isinstance(layer, Adapter) or type(layer) in ADDED_BY_MAKE:
             return inner
         return (inner, layer.state_dict(), generator_state(layer)) if saves_itself(layer) else vars(layer)
+
+
+def _may_leave_out_attributes(value: Any) -> bool:
+    """Whether it writes its own pickle, as a simulator does that is made anew from its arguments."""
+    if not hasattr(value, "__dict__") or type(value).__module__.partition(".")[0] in sys.stdlib_module_names:
+        return False
+    names = "__getstate__", "__reduce__", "__reduce_ex__"
+    return any(isinstance(getattr(type(value), name), FunctionType) for name in names)
