@@ -125,11 +125,16 @@ class Problem(Spec):
     """Its fields are the env's kwargs. Register ``make`` as both the entry point and the vector entry point."""
 
     shares_model: ClassVar[bool] = False
-    """A promise that the fields settle the model, so that all copies of the env in a process can use one."""
+    """A promise that the fields settle the model, so that all copies of the env in a process can use one.
+
+    It does not bind a subclass in another module, which may draw its model.
+    """
 
     def sharing_key(self) -> Hashable | None:
         """Copies with equal keys share their model. None gives each its own."""
-        return (type(self), repr(self.model_dump())) if self.shares_model else None
+        promiser = next(cls for cls in type(self).__mro__ if "shares_model" in vars(cls))
+        is_promised = self.shares_model and promiser.__module__ == type(self).__module__
+        return (type(self), repr(self.model_dump())) if is_promised else None
 
     @abstractmethod
     def model(self) -> Model: ...

@@ -30,13 +30,15 @@ class AnyModel(Problem):
 
     def sharing_key(self) -> Hashable | None:
         """A file may have been rewritten. A third party's env may draw its model, as does a lake without a map."""
+        if (key := super().sharing_key()) is None:
+            return None
         if self.mdp is not None:
             with suppress(OSError), Path(self.mdp).expanduser().open("rb") as file:  # Else loading says what is wrong.
-                return super().sharing_key(), hashlib.file_digest(file, "sha256").digest()
+                return key, hashlib.file_digest(file, "sha256").digest()
         elif spec := gymnasium.registry.get(str(self.env)):
             has_map = (spec.kwargs | self.kwargs).get("map_name", "") is not None
             if has_map and str(spec.entry_point).startswith("gymnasium.envs.toy_text."):
-                return super().sharing_key(), repr(spec)
+                return key, repr(spec)
         return None
 
     @cached_property

@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-import rlframe_plugins.envs  # noqa: F401 - It registers the textbook envs.
 from rlframe.mdp import FiniteMDP, Problem
+from rlframe_plugins.envs.forest import Forest
 
 
 def made(name, **kwargs):
@@ -51,6 +51,9 @@ def test_a_model_that_may_be_drawn_at_random_is_not_shared():
         def model(self):
             return FiniteMDP([[[1.0]]], np.random.default_rng().random(1))
 
+    class DrawnForest(Forest):
+        model = Drawn.model
+
     lakes = [made("Model", env="FrozenLake-v1", kwargs={"map_name": None}) for _ in range(2)]
-    for one, other in lakes, [Drawn.make(), Drawn.make()]:
+    for one, other in lakes, [Drawn.make(), Drawn.make()], [DrawnForest.make(), DrawnForest.make()]:
         assert one.model is not other.model
