@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.spaces import flatdim
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
@@ -93,8 +94,9 @@ class Pool(VectorEnv):
     def take_spaces_of(self, spec: EnvSpec) -> None:
         """So that a policy fits Gymnasium's env too. EnvPool gives other dtypes, and wrong bounds for Box2D."""
         with closing(gymnasium.make(spec)) as env:
-            alike = env.observation_space.shape == self.single_observation_space.shape
-            self._set_spaces(env.observation_space if alike else self.single_observation_space, env.action_space)
+            own, usual = self.single_observation_space, env.observation_space
+            alike = (own.shape, flatdim(own)) == (usual.shape, flatdim(usual))  # An option may change the size.
+            self._set_spaces(usual if alike else own, env.action_space)
 
     def _set_spaces(self, observation: gymnasium.Space[Any], action: gymnasium.Space[Any]) -> None:
         self.single_observation_space, self.single_action_space = observation, action

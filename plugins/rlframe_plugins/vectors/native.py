@@ -40,8 +40,7 @@ def _atari(spec: EnvSpec, count: int, options: dict[str, Any], limit: int | None
     own |= {"autoreset_mode": AutoresetMode.NEXT_STEP} if limit else {}
     env: Any = gymnasium.make_vec(spec, count, "vector_entry_point", **own)
     if limit:  # At a limit of its own, ALE's final observation lacks the last step's frames.
-        env.autoreset_mode = (
-            AutoresetMode.DISABLED
-        )  # It has no such mode, but an env that was reset is not reset again.
+        # It has no such mode, but an env that was reset is not reset again.
+        env.autoreset_mode = AutoresetMode.DISABLED
         env = TimeLimit(env, limit)
     return gymnasium.wrappers.vector.ClipReward(env, -1, 1) if options.get("reward_clipping", True) else env

@@ -65,6 +65,12 @@ def test_each_step_of_envpool_is_gymnasiums(env_id, limit, put):
     assert (steps.terminated & steps.truncated).any() == (env_id != "Pendulum-v1")
 
 
+@needs_envpool
+def test_an_option_of_envpool_may_change_the_number_of_states():
+    with opened(2, id="FrozenLake-v1", vector="envpool", kwargs={"size": 8}) as envs:
+        assert envs.observations.space == gym.spaces.Discrete(64)
+
+
 SCREEN = {"img_height": 210, "img_width": 160, "stack_num": 1, "use_fire_reset": False}
 ALE = {"vector": "native", "kwargs": SCREEN | {"noop_max": 0, "maxpool": False}}
 ENVPOOL = {"vector": "envpool", "kwargs": SCREEN | {"noop_max": 1}, "wrappers": [CLIP]}
