@@ -1,5 +1,6 @@
 """The compiled env that does exactly what a given Gymnasium env does."""
 
+import sys
 from typing import Any
 
 from gymnasium import Env
@@ -7,7 +8,7 @@ from gymnasium import Env
 from rlframe.compiled.definition import CompiledEnv
 from rlframe.compiled.gymnasium_envs import CompiledSingleEnv
 from rlframe.errors import InputError
-from rlframe.mdp.gymnasium_models import ADDED_BY_MAKE
+from rlframe.run.envs.restoring import ADDED_BY_MAKE
 from rlframe.run.wrappers import Adapter, layers, limiters
 from rlframe.wiring import registry
 
@@ -19,9 +20,8 @@ def compiled_form(env: Env[Any, Any]) -> tuple[CompiledEnv, int | None]:
     if lost := [layer for layer in wrappers if type(layer) not in ADDED_BY_MAKE]:
         name = type(min(lost, key=lambda layer: isinstance(layer, Adapter))).__name__
         raise InputError(f"a compiled env cannot run inside the wrapper {name}")
-    for method in "reset", "step":
-        if any(getattr(getattr(one, method), "__module__", None) != _home(one, method) for one in layers(env)):
-            raise InputError(f"the env's {method} has been replaced")
+    if replaced := [name for layer in layers(env) for name in _methods(layer) if _is_replaced(layer, name)]:
+        raise InputError(f"the env's {replaced[0]} has been replaced")
     if inner.render_mode == "human":
         raise InputError("a compiled env cannot honour render_mode=human")
     if tuple(rules.spaces()[:2]) != (env.observation_space, env.action_space):
@@ -31,8 +31,17 @@ def compiled_form(env: Env[Any, Any]) -> tuple[CompiledEnv, int | None]:
     return rules, min(limits, default=None)
 
 
-def _home(layer: Any, method: str) -> str:
-    return next(cls.__module__ for cls in type(layer).__mro__ if method in vars(cls))
+def _methods(layer: Any) -> list[str]:
+    """``reset``, ``step`` and the private methods that they may call, such as Acrobot's ``_terminal``."""
+    own = [name for name, value in vars(type(layer)).items() if callable(value)]
+    return ["reset", "step", *(name for name in own if name.startswith("_") and not name.endswith("__"))]
+
+
+def _is_replaced(layer: Any, name: str) -> bool:
+    method, home = getattr(layer, name), next(cls.__module__ for cls in type(layer).__mro__ if name in vars(cls))
+    if home.startswith("gymnasium."):  # It has no decorators, so one that copies `__module__` is a patch.
+        return getattr(method, "__globals__", None) is not vars(sys.modules[home])
+    return getattr(method, "__module__", None) != home
 
 
 def _rules(inner: Any) -> CompiledEnv:

@@ -46,6 +46,26 @@ def _all_finite(array: Array) -> bool:
     return finite
 
 
+@kernel
+def _written(result: Any) -> None:
+    """This test, like the next, is settled when it is compiled."""
+    if result is not None:
+        raise TypeError("reset, observe and recover must return nothing; write into the array, as in state[:] = ...")
+
+
+@kernel
+def _flag(terminated: Any) -> None:
+    if not isinstance(terminated, bool):
+        raise TypeError("step must return the reward first, and then True or False for whether the episode terminates")
+
+
+@kernel
+def _outcome(result: Any) -> tuple[float, bool]:
+    reward, terminated = result
+    _flag(terminated)
+    return reward, terminated
+
+
 def begin(constants: Array, blank: Array, states: Array, copies: Array, rows: Array, obs: Array) -> bool:
     """Start an episode in these rows. Returns whether their observations are finite."""
     finite = True
@@ -54,8 +74,8 @@ def begin(constants: Array, blank: Array, states: Array, copies: Array, rows: Ar
         for index in range(blank.size):
             state.flat[index] = blank.flat[index]
         seen.fill(0)
-        _reset(constants[0], state, copy.stream)
-        _observe(constants[0], state, seen)
+        _written(_reset(constants[0], state, copy.stream))
+        _written(_observe(constants[0], state, seen))
         copy.total, copy.length = 0.0, 0
         finite &= _all_finite(seen)
     return finite
@@ -81,8 +101,8 @@ def advance(
     count = 0
     for row in range(len(states)):
         copy, state = copies[row], states[row]
-        reward[row], terminated[row] = _step(constants[0], state, ready[row], copy.stream)
-        _observe(constants[0], state, obs[row])
+        reward[row], terminated[row] = _outcome(_step(constants[0], state, ready[row], copy.stream))
+        _written(_observe(constants[0], state, obs[row]))
         copy.total += reward[row]
         copy.length += 1
         truncated[row] = copy.length >= time_limit
@@ -111,7 +131,7 @@ def follow(
         for time in range(ready.shape[1]):
             if discount[row] == 0:
                 break
-            reward, terminated = _step(constants[0], state, ready[row, time], streams[0])
+            reward, terminated = _outcome(_step(constants[0], state, ready[row, time], streams[0]))
             total[row] += discount[row] * reward
             discount[row] *= 0.0 if terminated else gamma
     return True
@@ -127,7 +147,7 @@ def play_out(
         for _ in range(steps):
             for index in range(len(units)):
                 ready.flat[index] = units[index].low + integer(streams[1], units[index].high - units[index].low + 1)
-            reward, terminated = _step(constants[0], state, ready[0], streams[0])
+            reward, terminated = _outcome(_step(constants[0], state, ready[0], streams[0]))
             totals[row] += discount * reward
             discount *= gamma
             if terminated:
@@ -137,12 +157,12 @@ def play_out(
 
 def observe(constants: Array, states: Array, obs: Array) -> None:
     for row in range(len(states)):
-        _observe(constants[0], states[row], obs[row])
+        _written(_observe(constants[0], states[row], obs[row]))
 
 
 def recover(constants: Array, obs: Array, states: Array) -> None:
     for row in range(len(states)):
-        _recover(constants[0], obs[row], states[row])
+        _written(_recover(constants[0], obs[row], states[row]))
 
 
 class Loops(NamedTuple):

@@ -1,6 +1,7 @@
 """A compiled env's definition, checked and put into the arrays that its loops take."""
 
 import dis
+import inspect
 import math
 from collections.abc import Callable
 from functools import cache
@@ -11,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlframe.arrays import Array
-from rlframe.compiled.definition import CompiledEnv
+from rlframe.compiled.definition import CompiledEnv, Spaces
 from rlframe.compiled.loops import KERNELS, function_of, loops_of
 from rlframe.errors import InputError
 from rlframe.kernels import kernel
@@ -26,7 +27,8 @@ _UNIT = np.dtype(
 class Program:
     def __init__(self, rules: CompiledEnv, compiler: Callable[[Any], Any] = kernel) -> None:
         self.rules, self.loops, self.name = rules, loops_of(type(rules), compiler), type(rules).__name__
-        seen, self.action_space, state = rules.spaces()
+        _refuse_misused_arguments(type(rules))
+        seen, self.action_space, state = Spaces(*rules.spaces())
         for space in seen, self.action_space:
             if not isinstance(space, _ARRAYS):
                 problem = f"{self.name} has the space {space!s:.80}, but a kernel needs one array"
@@ -87,6 +89,25 @@ class Program:
 
     def room_for_actions(self, *count: int) -> Array:
         return np.empty((*count, *(self.action_space.shape or ())), self.action_space.dtype)
+
+
+@cache
+def _refuse_misused_arguments(rules: type) -> None:
+    for method in KERNELS:
+        function, wanted = function_of(rules, method), [*inspect.signature(getattr(CompiledEnv, method)).parameters]
+        try:
+            inspect.signature(function).bind(*wanted)
+        except TypeError:
+            raise InputError(f"{rules.__name__}.{method} should take the arguments ({', '.join(wanted)})") from None
+        written = function.__code__.co_varnames[wanted.index("obs" if method == "observe" else "state")]
+        for before, one in pairwise(dis.get_instructions(function)):
+            in_place = before.opname == "BINARY_OP" and before.argrepr.endswith("=")
+            name = one.argval[0] if isinstance(one.argval, tuple) and one.argval else one.argval  # As in Python 3.13.
+            if one.opname.startswith(("STORE_FAST", "STORE_DEREF")) and name == written and not in_place:
+                raise InputError(
+                    f"{rules.__name__}.{method} assigns to the name {written}, which leaves the env's array as it was; "
+                    f"write {written}[:] = ..., or give the new array another name"
+                )
 
 
 @cache

@@ -21,7 +21,7 @@ from rlframe.mdp.simulation import Model
 Env = gymnasium.Env[Any, Any]
 
 _MADE_TO_CHANGE = gymnasium.ObservationWrapper, gymnasium.ActionWrapper, gymnasium.RewardWrapper
-ADDED_BY_MAKE = wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker
+_ADDED_BY_MAKE = wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker
 _passed: set[str] = set()
 """Gymnasium's own envs that have passed a trial, so that a thousand copies of one need no thousand trials."""
 
@@ -78,7 +78,7 @@ def _is_unchanged(env: Env) -> bool:
     """Whether nothing but what ``gymnasium.make`` adds stands before the methods of its class."""
     layers = _layers(env)
     patched = any(vars(layer).keys() & {"step", "reset"} for layer in layers)
-    return not patched and all(type(layer) in ADDED_BY_MAKE for layer in layers[:-1])
+    return not patched and all(type(layer) in _ADDED_BY_MAKE for layer in layers[:-1])
 
 
 def _stock_settings(env: Env) -> str | None:
@@ -102,7 +102,7 @@ def _tried(claimed: Model, env: Env, *, disposable: bool) -> Model:
     from rlframe.mdp.trial import Mismatch, Unseen, try_hidden, try_observed  # It imports more of SciPy.
 
     model, env = claimed, env if disposable else _stand_in(env)
-    added = [type(layer) for layer in _layers(env)[:-1] if type(layer) not in ADDED_BY_MAKE]
+    added = [type(layer) for layer in _layers(env)[:-1] if type(layer) not in _ADDED_BY_MAKE]
     wrapped = any(
         one is not wrappers.RecordEpisodeStatistics and not one.__module__.startswith("rlframe.") for one in added
     )

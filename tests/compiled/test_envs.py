@@ -1,11 +1,12 @@
 """One definition gives a Gymnasium env, a vector env and the loop's envs."""
 
 from copy import deepcopy
-from functools import partial
+from functools import partial, wraps
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.utils.env_checker import check_env
 from scipy import stats
 
@@ -112,6 +113,8 @@ def changed(env_id, **attributes):
         (partial(changed, "CartPole-v1", x_threshold=1), {}, "x_threshold is 1, but"),
         (partial(changed, "Acrobot-v1", book_or_nips="nips"), {}, "book_or_nips is nips"),
         (partial(changed, "CartPole-v1", step=lambda action: None), {}, "step has been replaced"),
+        (partial(changed, "Acrobot-v1", _terminal=lambda: True), {}, "_terminal has been replaced"),
+        (partial(changed, "CartPole-v1", step=wraps(CartPoleEnv.step)(lambda action: None)), {}, "step has been"),
         (lambda: gym.make("Pendulum-v1", g=np.random.uniform(5, 15)), {}, "different settings"),  # noqa: NPY002
     ],
 )
@@ -202,6 +205,55 @@ def test_a_method_of_self_in_a_kernel_is_refused_by_name():
 
     with pytest.raises(InputError, match=r"Tidy\.reset uses self\.place"):
         Tidy.make()
+
+
+class ReturnsItsStart(Corridor):
+    def reset(self, state, rng):
+        return np.ones(1)
+
+
+class Rebinds(Corridor):
+    def step(self, state, action, rng):
+        state = state + action
+        return 0.0, state[0] == 5
+
+
+class EndsFirst(Corridor):
+    def step(self, state, action, rng):
+        return state[0] == 5, -1.0
+
+
+class WithoutChance(Corridor):
+    def step(self, state, action):
+        return 0.0, False
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        (ReturnsItsStart, "must return nothing"),
+        (Rebinds, r"Rebinds\.step assigns to the name state"),
+        (EndsFirst, "the reward first"),
+        (WithoutChance, r"should take the arguments \(self, state, action, rng\)"),
+    ],
+)
+def test_a_kernel_whose_work_would_be_lost_is_refused(rules, message):
+    with pytest.raises((InputError, EnvFailure), match=message):
+        opened(rules.make).step(np.zeros(3, int))
+
+
+def test_the_whole_state_may_change_in_place():
+    class Adds(Corridor):
+        def spaces(self):
+            return tuple(super().spaces()[:2])
+
+        def step(self, state, action, rng):
+            state += action
+            return 0, state[0] == 2
+
+    env = Adds.make()
+    env.reset()
+    assert env.step(1)[:3] == (2, 0, True)
 
 
 def test_actions_of_any_dtype_and_layout_mean_the_same():
