@@ -1,5 +1,6 @@
 """The kernels that stand in for torch's, on the shapes and layouts where they choose differently."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -24,9 +25,9 @@ def assert_replays(function, *arrays):
     executor = Executor(object(), torch.device("cpu"), seed=0, replayable=True)
     fast = executor.compile("f", function)
     fast(*map(np.ones_like, arrays))
-    assert set(executor.choices["f"].values()) == {"replay"}
     wanted = function(*(torch.tensor(array, dtype=torch.float32) for array in arrays))
     np.testing.assert_allclose(fast(*arrays), wanted.detach(), rtol=1e-4, atol=1e-4)
+    assert set(executor.choices["f"].values()) == {"replay"}  # An audit hides a wrong kernel by turning eager.
 
 
 def with_gradients(function):
@@ -289,6 +290,36 @@ def test_a_product_is_not_moved_past_a_change_of_its_factor():
     assert_replays(lambda x, w: (y := x * 1, z := y @ w, y.add_(1), z.tanh() + y)[-1], *normal((8, 20), (20, 20)))
 
 
+def test_rows_are_selected_from_a_transposed_table():
+    assert_replays(lambda x: x.T.index_select(0, (x[0, :3] > 0).long()), *normal((20, 5)))
+
+
+def test_a_tensor_may_be_its_own_index():
+    def function(x):
+        index = (x > 9).long()
+        return x * (index + 7) + index.gather(1, index)  # Its result is put where the sevens were.
+
+    assert_replays(function, *normal((3, 1)))
+
+
+def test_a_biased_deviation_in_inference_mode():
+    assert_replays(torch.inference_mode()(lambda x: x.std(False)), *normal(5))
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: (y := x - 1).sub_(y[:, :1]), lambda x: (y := x - 1)[:, 1:].copy_(y[:, :-1])]
+)
+def test_a_change_of_what_it_also_reads_elsewhere_comes_out_as_in_torch(function):
+    assert_replays(function, *normal((3, 64)))
+
+
+def test_filling_an_expanded_tensor_writes_nothing_beyond_it():
+    memory = np.zeros(64, np.float32)
+    first = torch.from_numpy(memory[:1])
+    assert_replays(lambda x: x + first.expand(20).fill_(1), *normal(20))
+    assert not memory[1:].any()
+
+
 def test_a_chain_is_one_loop_that_stores_only_its_result(monkeypatch):
     bodies = []
     monkeypatch.setattr(instructions, "address", lambda *options: bodies.append(options[1]) or jit.address(*options))
@@ -304,6 +335,26 @@ def test_threads_share_the_work_without_changing_a_bit():
             tapes.append(tape_of(with_gradients(lambda *x: linear(*x).tanh().log_softmax(1)), *inputs))
     assert torch.equal(tapes[0].result, tapes[1].result)
     assert len(tapes[1].program._memory) > len(tapes[0].program._memory)  # The tables of the parts.
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks, and lists threads")
+def test_a_replay_keeps_torchs_threads_and_does_without_them_in_a_forked_child():
+    code = """import os, signal, numpy, torch, rlframe.deep
+torch.set_num_threads(4)
+executor = rlframe.deep.Executor(object(), torch.device("cpu"), seed=0, replayable=True)
+function, x = executor.compile("f", lambda x: x.neg()[: len(x) // 2].abs()), numpy.ones(2**17)
+for _ in range(4):
+    function(x)
+torch.ones(2**18).abs()
+threads = set(os.listdir("/proc/self/task"))
+function(x), function(x)
+assert threads <= set(os.listdir("/proc/self/task"))
+if not os.fork():
+    signal.alarm(30)
+    torch.set_num_threads(1)
+    os._exit(int((function(3 * x) != 3).any()))
+assert os.wait()[1] == 0"""
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"MKL_DYNAMIC": "false"}, check=True)
 
 
 @pytest.mark.parametrize(("lanes", "registers"), [(4, 32), (8, 16)], ids=["as with NEON", "as with AVX2"])

@@ -12,7 +12,7 @@ from rlframe.deep.executor.formulas import FORMULAS
 from rlframe.deep.executor.native.instructions import KINDS
 from rlframe.deep.executor.native.program import Work
 from rlframe.deep.executor.randomness import GeneratorScope
-from rlframe.deep.executor.recording import Operation, tensors
+from rlframe.deep.executor.recording import Operation, layout, storage, tensors
 from rlframe.deep.executor.rules import ANY_TYPE, RULES, Works, takes
 from rlframe.deep.torch_internals import direct, schema
 
@@ -47,8 +47,22 @@ def _by_rule(operation: Operation) -> Works:
         return None
     if not takes(rule, 1 + len(operation.args), tuple(operation.kwargs)):  # An overload or an option that it lacks.
         return None
+    if not all(x.is_cpu for x in tensors((out, operation.inputs))) or _overlaps(operation):
+        return None
     args = operation.args if operation.arranged is None else (*operation.args[:-1], operation.arranged)
     return rule(out, *args, **operation.kwargs)
+
+
+def _overlaps(operation: Operation) -> bool:
+    """Whether a loop's places may not be independent, as in ``x -= x[:, :1]`` or ``x.expand(9).zero_()``.
+
+    The outcome then depends on the order and the width of the vectors, so only torch's own kernel gives torch's.
+    """
+    return any(
+        any(stride == 0 and length > 1 for length, stride in zip(out.shape, out.stride(), strict=True))
+        or any(storage(x) == storage(out) and layout(x) != layout(out) for x in operation.inputs)
+        for out in (tensors(operation.result) if operation.changes else ())
+    )
 
 
 def _in_torch(operation: Operation) -> Callable[[], Any]:

@@ -253,7 +253,8 @@ def _dot(out: Tensor, x: Tensor, y: Tensor) -> Works:
 
 @rule("std")
 def _std(out: Tensor, x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Works:
-    if not (x.ndim == 1 and 1 < len(x) <= _LONG_SUM and correction in (None, 1)):
+    unbiased = correction in (None, 1) and dim is not False  # In inference mode, x.std(False) arrives as written.
+    if not (x.ndim == 1 and 1 < len(x) <= _LONG_SUM and unbiased):
         return None
     mean, squares = x.new_empty(2)
     return [

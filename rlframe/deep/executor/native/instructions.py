@@ -181,7 +181,9 @@ class Lookup(Instruction):
         strides = [0 if axis == dim else stride for axis, stride in enumerate(table.stride())]
         self.table = table.as_strided(index.shape, strides)
         """To be named in the steps."""
-        self._lookup = self.operand(self.table, index.shape), self.operand(index, index.shape)
+        self.operand(self.table, index.shape)
+        self.operand(index, index.shape)
+        self._index = len(self.operands) - 1  # It is the table's own number if a tensor is its own index.
         self._limits = [table.stride(dim) * table.itemsize, table.shape[dim]]
 
     def absorb(self, other: Instruction) -> bool:
@@ -189,8 +191,8 @@ class Lookup(Instruction):
 
     def rows(self, threads: int) -> list[Row]:
         shape, operands = self._joined(range(len(self.shape)))
-        span = Span.of(shape[-1], LANES if operands[0].strides[-1] and not operands[1].strides[-1] else 1)
-        kernel = address(kernels.elementwise, self._body(operands), len(shape), span, (0, 1))
+        span = Span.of(shape[-1], LANES if operands[0].strides[-1] and not operands[self._index].strides[-1] else 1)
+        kernel = address(kernels.elementwise, self._body(operands), len(shape), span, self._index)
         return [[kernel, *_numbers(shape, operands), *self._limits]]
 
 

@@ -82,7 +82,7 @@ class Value:
     def moved(self, offset: "Value | int") -> "Value":
         """The address so many bytes further on."""
         by = offset if isinstance(offset, Value) else self.code.constant(offset)
-        return self.code.value("ptr", by.lanes, f"getelementptr i8, {self}, {by}")
+        return self.code.value("ptr", self.lanes or by.lanes, f"getelementptr i8, {self}, {by}")
 
     def load(self, kind: str, lanes: int = 0, mask: "Value | None" = None) -> "Value":
         """From this address, or from each of a vector of them. Lanes outside the mask are 0, and are not read."""

@@ -103,20 +103,20 @@ class _Operands:
         return values
 
 
-def elementwise(code: Code, body: Body, axes: int, span: Span, lookup: tuple[int, int] | None) -> None:
-    """With ``lookup``, the first of those operands lies further on by the second, an index, times a stride.
+def elementwise(code: Code, body: Body, axes: int, span: Span, lookup: int | None) -> None:
+    """With ``lookup``, operand 0 lies further on by the operand of that number, an index, times a stride.
 
     The row then ends in that stride and the number of valid indices. All lanes of a vector have one index.
     """
     operands = _Operands(code, body, axes, span.lanes)
-    stride, count = (code.argument(), code.argument()) if lookup else (None, None)
+    stride, count = (code.argument(), code.argument()) if lookup is not None else (None, None)
 
     def visit(starts: list[Value], column: Value, masks: list[Value | None]) -> None:
         places = operands.at(starts, column)
-        if lookup:
-            index = places[lookup[1]].load("i64")
+        if lookup is not None:
+            index = places[lookup].load("i64")
             code.require((index >= 0) & (index < count))
-            places[lookup[0]] = places[lookup[0]].moved(index * stride)
+            places[0] = places[0].moved(index * stride)
         operands.compute(places, masks[0], {})
 
     operands.outer(lambda starts: span.along(operands.shape[-1], partial(visit, starts)))
@@ -217,15 +217,22 @@ def interpreter(code: Code) -> None:
 
 
 def fork(code: Code) -> None:
-    """Has OpenMP's threads each run ``share``. Its row is GOMP_parallel, ``share``, and then the row of that."""
-    parallel, function, parts = code.argument("ptr"), code.argument("ptr"), code.argument()
-    code.call(parallel, "void", 0, function, code.row.moved(16), parts.to("i32"), code.constant(0, "i32"))
+    """Has OpenMP's threads each run ``share``.
+
+    Its row is GOMP_parallel, omp_get_max_threads, the most threads to use, ``share``, and then the row of that.
+    The team is as large as torch's is now, whatever the work: GNU's library ends the threads that a team leaves out,
+    and hangs in a forked child unless that has gone back to one thread.
+    """
+    parallel, allowed = code.argument("ptr"), code.call(code.argument("ptr"), "i32", 0)
+    team = allowed.intrinsic("smin", code.argument().to("i32"))
+    code.call(parallel, "void", 0, code.argument("ptr"), code.row.moved(32), team, code.constant(0, "i32"))
 
 
 def share(code: Code) -> None:
     """Its row is the number of parts, omp_get_thread_num, omp_get_num_threads, and each part's kernel and row."""
     parts = code.argument()
     thread, threads = (code.call(code.argument("ptr"), "i32", 0).to("i64") for _ in range(2))
+    code.require(thread < parts)  # The others have nothing to do.
 
     def execute(turn: Value) -> None:
         entry = code.row.moved((thread + turn * threads) * 16)

@@ -64,8 +64,9 @@ class Program:
         parts = instruction.rows(self._threads)
         if len(parts) == 1:
             return parts[0]
-        parallel, *queries = _openmp()
-        return [address(kernels.fork), parallel, address(kernels.share), len(parts), *queries, *self._entries(parts)]
+        parallel, allowed, *queries = _openmp()
+        share = [address(kernels.share), len(parts), *queries, *self._entries(parts)]
+        return [address(kernels.fork), parallel, allowed, self._threads, *share]
 
     def _entries(self, rows: list[Row]) -> list[int]:
         """For each, the address of its kernel and that of the rest."""
@@ -83,7 +84,7 @@ _FAILED = 1
 @cache
 def _openmp() -> list[int]:
     """Of torch's own OpenMP library, so that two pools never fight. GNU's, LLVM's and Intel's have these functions."""
-    names = "GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads"
+    names = "GOMP_parallel", "omp_get_max_threads", "omp_get_thread_num", "omp_get_num_threads"
     libraries = ThreadpoolController().select(user_api="openmp").lib_controllers
     for library in sorted(libraries, key=lambda library: "torch" not in library.filepath):
         if hasattr(library.dynlib, names[0]):
