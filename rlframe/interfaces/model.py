@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class Model(Stateful, ABC):
     """False while it has learned nothing."""
     state_size: int | None = None
     """The numbers in a state, where that is no observation."""
+    feature_size: int | None = None
+    """The numbers that ``features`` gives, where those are no observation."""
     policy_attributes: ClassVar[tuple[str, ...]] = ()
     """The attributes that ``step`` needs, which go into the policy file of an agent that plans to act."""
 
@@ -47,11 +49,26 @@ class Model(Stateful, ABC):
         """The states that these observations show, and the actions that both ``mask`` and the model allow."""
         return obs, mask
 
+    def filter(self, state: Array, action: Array, obs: Array) -> Array:
+        """The states after real steps, in which ``action`` led from ``state`` to ``obs``. It draws nothing.
+
+        Only a model that remembers overrides it. Its ``start`` is then for an episode's first observation.
+        """
+        return self.start(obs, None)[0]
+
+    def remembers(self) -> bool:
+        """Whether a state depends on more than the last observation."""
+        return type(self).filter is not Model.filter
+
     def observation(self, state: Array) -> Array:
         return state
 
+    def features(self, state: Array) -> Array:
+        """[B,F]: what a controller sees of the states."""
+        return self.observation(state).reshape(len(state), -1)
+
     def observe(self, transition: Transition) -> Metrics | None:
-        """Take in a real step. A learned model decides when to train, and reports its held-out error then."""
+        """Take in a real step. A learned model decides when to train, and reports its errors then."""
         return None
 
     def policy_state(self) -> State:
@@ -72,6 +89,8 @@ class ModelSpec(Component):
 
     needs_env: ClassVar[bool] = False
     """Whether it needs ``context.make_env``."""
+    quick: ClassVar[dict[str, Any]] = {}
+    """Options under which it learns the envs of ``rlframe check`` in a few thousand steps."""
 
     def check_budget(self, num_envs: int, steps: int) -> None:
         """Raise an InputError, with a path within this spec, if so many steps would never make the model ready."""

@@ -1,5 +1,6 @@
 from .compiled_model import CompiledModel as CompiledModel
 from .deep_model import DeepModel as DeepModel
+from .filter import Filter as Filter
 from .imagination import Examples as Examples
 from .imagination import Imagination as Imagination
 from .imagination import random_returns as random_returns
@@ -9,3 +10,4 @@ from .search import Search as Search
 from .search import best_action as best_action
 from .simulator import Simulator as Simulator
 from .table import Table as Table
+from .tensor_model import TensorModel as TensorModel

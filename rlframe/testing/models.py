@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ def cases(spec: ModelSpec) -> Iterator[Case]:
 def _quickened(spec: ModelSpec) -> ModelSpec:
     """Small networks and early training, unless its ``quick`` or the given options say otherwise."""
     small = {"network": {"name": "mlp", "hidden": [32]}, "members": 2, "lr": 0.03, "batch_size": 32}
-    options = small | {"warmup_steps": 128, "train_every": 128, "gradient_steps": 100}
+    options = small | {"warmup_steps": 128, "train_every": 128, "gradient_steps": 100} | spec.quick
     return where_possible(spec, **{name: value for name, value in options.items() if name not in spec.model_fields_set})
 
 
@@ -134,9 +135,30 @@ def steps(spec: ModelSpec, seed: int) -> None:
                 "the same step with the same generator gave two outcomes",
                 "it draws from a generator other than `rng`, or keeps state between steps",
             )
+        if hasattr(model, "imagine") and hasattr(model, "device"):
+            _steps_on_tensors(model, model.start(real.obs, None)[0], real.action)
+
+
+def _steps_on_tensors(model: Any, state: Array, action: Array) -> None:
+    """``step`` hands ``imagine`` copies, but an agent's update hands it tensors that it goes on to use."""
+    import torch
+
+    given = [torch.tensor(array, device=model.device) for array in (state, action)]
+    with torch.no_grad(), torch.random.fork_rng([model.device] * (model.device.type == "cuda")):
+        model.imagine(*given)
+    require(
+        not differences([state, action], [tensor.cpu().numpy() for tensor in given]),
+        "imagine changed its state or action",
+        "an in-place operation; an update uses them again, also for its gradient",
+    )
 
 
 def predicts(spec: ModelSpec, seed: int) -> None:
+    if (model := _predicts_from_observations(spec, seed)).remembers() and type(model).observe is not Model.observe:
+        _predicts_from_history(spec, seed)
+
+
+def _predicts_from_observations(spec: ModelSpec, seed: int) -> Model:
     with _trial(spec, seed) as trial:
         learns = type(trial.model).observe is not Model.observe
         if not (learns or spec.needs_env):
@@ -146,7 +168,7 @@ def predicts(spec: ModelSpec, seed: int) -> None:
             _teach(trial, budget - taught)
             taught = budget
             if trial.model.ready and not (wrong := _wrong_prediction(trial, seed)):
-                return
+                return trial.model
         require(
             trial.model.ready, f"it is not ready after {taught:,} steps", "put a shorter warm-up in the spec's `quick`"
         )
@@ -172,6 +194,35 @@ def _wrong_prediction(trial: ModelOnTrial, seed: int) -> str:
         if not (error := np.abs(mean - right.reshape(len(right), -1)).max()) < 0.2:
             return f"the mean {name} is off by up to {error:.3g}"
     return ""
+
+
+def _predicts_from_history(spec: ModelSpec, seed: int) -> None:
+    """Episodes of two steps. Both first places lead to a third, whose reward depends on that place and that action."""
+    with _trial(spec, seed) as (model, real):
+        place, choice = np.divmod(real.env % 4, 2)
+        obs, action, shared = real.obs[2 * place], real.action[choice], real.obs[[4] * len(real)]
+        no, reward = np.zeros(len(real), bool), (place - choice).astype(float)
+        first = Transition(obs, action, 0 * reward, shared, no, no, real.env)
+        second = Transition(shared, real.action[real.env // 4], reward, shared, ~no, no, real.env)
+        for taught, budget in pairwise((0, *BUDGETS)):
+            for step in (first, second) * ((budget - taught) // (2 * len(real))):
+                model.observe(step.map(np.copy))
+            if not model.ready:
+                continue
+            state = model.start(obs, None)[0]
+            filtered = model.filter(given := state.copy(), action, shared)
+            require(
+                not differences([state, filtered], [given, model.filter(state.copy(), action, shared)]),
+                "filter changed its state, or gave two results for the same step",
+                "it works in place, draws, or keeps the history in the model; all of that belongs in the state",
+            )
+            drawn = model.step(filtered.repeat(DRAWS, 0), second.action.repeat(DRAWS, 0), np.random.default_rng(seed))
+            if (error := np.abs(drawn.reward.reshape(-1, DRAWS).mean(1) - reward).max()) < 0.2:
+                return
+    raise CheckFailed(
+        f"after {budget:,} steps, a reward that depends on the step before is off by up to {error:.3g}",
+        "filter drops the earlier state or the action, or treats them otherwise than training does",
+    )
 
 
 def _in_mpc(check: Callable[[AgentSpec, int, Space], str | None], spec: ModelSpec, seed: int) -> str | None:

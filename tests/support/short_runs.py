@@ -22,6 +22,7 @@ MOST = {
     "capacity": 5000,
     "horizon": 3,
     "simulations": 4,
+    "generations": 1,
 }
 """Wherever an agent or a plugin in one of its slots has such an option. With these, every agent learns in `STEPS`."""
 

@@ -55,6 +55,8 @@ MODELS = [
     ("memory fault=unseeded", "steps", "a generator other than `rng`"),
     ("memory fault=ignores_action", "predicts", "the mean reward is off"),
     ("memory fault=loses_count", "resume", "does not restore model.seen;"),
+    ("history fault=forgets_action", "predicts", "depends on the step before is off"),
+    ("history fault=in_place", "predicts", "filter changed its state"),
 ]
 LOGGERS = [
     ("notes fault=undecorated", "hooks", "would never be called"),
@@ -166,6 +168,7 @@ def test_a_fault_in_an_agent_is_named(file, plugin, failing, words):
         *[("buffer", f"faulty fault={which}") for which in ("none", "only_images", "only_continuous", "no_masks")],
         *[("solver", "values"), ("solver", "policies"), ("agent", "bandit"), ("agent", "predictor")],
         *[("estimator", "declares_nothing"), ("model", "memory"), ("logger", "notes"), ("launcher", "threads")],
+        ("model", "history"),
     ],
 )
 def test_without_a_fault_it_passes(kind, plugin):

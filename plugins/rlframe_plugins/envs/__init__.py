@@ -1,4 +1,4 @@
-"""Textbook problems with their exact models. Importing this registers them with Gymnasium."""
+"""Textbook problems with their exact models, and a game. Importing this registers them with Gymnasium."""
 
 import gymnasium
 
@@ -14,6 +14,7 @@ _ENVS = {  # Problems that never end get a time limit.
     "RandomWalk": ("random_walk:make", None),
     "Forest": ("forest:make", 100),
     "Tiger": ("tiger:make", 100),
+    "Dodge": ("dodge:make", 300),
     "Model": ("any_model:make", None),
 }
 

@@ -81,8 +81,10 @@ class MPC(AgentSpec):
 
 class MPCAgent(Agent):
     def __init__(self, spec: MPC, context: Context) -> None:
+        from rlframe.planning import Filter
+
         self.spec, self.context, self.rng = spec, context, context.generator()
-        self.model = spec.model.build(context)
+        self.model, self.filter = spec.model.build(context), Filter(context)
         rollouts = context.num_envs * spec.candidates * (spec.samples or self.model.draws)
         if (
             rollouts * ((self.model.state_size or context.observations.size) + spec.horizon * context.actions.size)
@@ -91,11 +93,17 @@ class MPCAgent(Agent):
             problem = f"{rollouts:,} rollouts of {spec.horizon} steps are too many for one batch"
             raise InputError(("agent.candidates", f"{problem}; lower candidates, samples or env.num_envs"))
 
+    def begin_episodes(self, envs: Array) -> None:
+        self.filter.begin_episodes(envs)
+
+    def after_step(self, envs: Array, action: Array, reward: Array) -> None:
+        self.filter.after_step(envs, action)
+
     def act(self, obs: Array, *, explore: bool, mask: Array | None = None) -> Array:
         spec, actions = self.spec, self.context.actions
         if not self.model.ready:
             return actions.random(self.rng, len(obs), mask)
-        state, mask = self.model.start(obs, mask)
+        state, mask = self.filter.update(self.model, obs, mask)
         envs, shape = np.arange(len(obs))[:, None], (len(obs), spec.candidates, -(-spec.horizon // spec.hold))
         plans = actions.random(self.rng, int(np.prod(shape))).reshape(*shape, *actions.shape)
         for left in reversed(range(spec.iterations if spec.method == "cem" else 1)):

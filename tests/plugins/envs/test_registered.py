@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import gymnasium
 import numpy as np
 import pytest
@@ -43,6 +45,8 @@ def test_a_saved_env_continues_exactly_in_a_new_one(name, vector):
     env, other = make(), make()
     _, info = play(env, env.reset(seed=0)[1], 30)
     other.load_state_dict(env.state_dict())
+    if "Dodge" in name:  # A compiled env leaves the generator of its resets to the run, which saves it.
+        other.np_random = deepcopy(env.np_random)
     assert data_equivalence(play(env, info, 120)[0], play(other, info, 120)[0], exact=True)
 
 
