@@ -5,6 +5,7 @@ import gc
 import random
 import sys
 from argparse import Namespace
+from copy import deepcopy
 from functools import cached_property
 
 import numpy as np
@@ -82,6 +83,26 @@ def test_a_replay_equals_eager_over_many_updates(layers):
     assert fast.losses() == pytest.approx(eager.losses(), rel=1e-4)
     assert fast.choices == {"replay"}
     torch.testing.assert_close(fast.target.state_dict(), eager.target.state_dict(), atol=1e-5, rtol=1e-4)
+
+
+class Scale:
+    def __init__(self):
+        self.weight = torch.tensor(2.0)
+        self.executor = Executor(self, torch.device("cpu"), seed=0, replayable=True)
+        self.apply = self.executor.compile("apply", self.scaled)
+
+    def scaled(self, x):
+        return self.weight * x.sum()
+
+
+def test_a_deep_copy_replays_on_its_own_tensors():
+    original = Scale()
+    for _ in range(4):
+        original.apply(np.ones(1))
+    twin = deepcopy(original)
+    twin.weight += 1
+    assert [twin.apply(np.full(1, x)) for x in (2, 3, 4)] == [6, 9, 12]
+    assert original.apply(np.ones(1)) == 2
 
 
 class Unrecordable(Learner):

@@ -160,6 +160,10 @@ class _Compiled:
         self.replays: dict[Signature, Replay] = {}
         self._findings: dict[Signature, Finding] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy records anew, since a replay holds the addresses of the original's tensors."""
+        return vars(self) | {"replays": {}}
+
     def __call__(self, *arrays: Array | None, **flags: Any) -> Any:
         signature: Signature = ()
         for array in arrays:  # Every step of a run comes through here, and a comprehension would be one more call.
