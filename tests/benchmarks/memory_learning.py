@@ -1,8 +1,9 @@
 """What agents with a memory learn on tasks that need one, and what the same agents learn without.
 
-python tests/benchmarks/memory_learning.py [TASK ...] [--seeds 100 101 102 103 104] [--set key=value ...]
+python tests/benchmarks/memory_learning.py [TASK ...] [--seeds 100 101 102 103 104] [--reach] [--set key=value ...]
 
-The last policy of each run plays new episodes. The task popgym needs `pip install popgym`.
+The last policy of each run plays new episodes. With --reach, the recall tasks and Pendulum stop at the first evaluation
+that meets their goal, within 10,000 episodes or 100,000 steps. The task popgym needs `pip install popgym`.
 """
 
 import argparse
@@ -28,10 +29,16 @@ TASKS = {  # The env, the agent, its options, the steps, and the episodes to pla
     "ppo-recall": (recall(30), "ppo", {}, 93_000, 1000),
     "dqn-recall": (recall(10), "dqn", {}, 22_000, 1000),
     "sac-recall": (recall(10), "sac", {}, 11_000, 1000),
-    "tiger": ("rlframe/Tiger-v0", "ppo", TIGER, 300_000, 300),
+    "tiger": ("rlframe/Tiger-v0", "ppo", TIGER, 300_000, 1500),
     "cartpole": (hiding("CartPole-v1", 1, 3), "ppo", {}, 100_000, 100),
     "pendulum": (hiding("Pendulum-v1", 2), "sac", {}, 30_000, 100),
     "popgym": ("popgym:popgym-RepeatPreviousEasy-v0", "ppo", {}, 300_000, 100),
+}
+REACH = {  # The most steps, and the return at which to stop.
+    "ppo-recall": (310_000, 1),
+    "dqn-recall": (110_000, 1),
+    "sac-recall": (110_000, 1),
+    "pendulum": (100_000, -200),
 }
 
 
@@ -52,24 +59,32 @@ def tiger_value(run, episodes, gamma=0.95):
     return values
 
 
-def result(task, seed, overrides):
+def result(task, seed, overrides, reach):
     env, agent, options, steps, episodes = TASKS[task]
     config = {"env": env, "agent": {"name": agent, "memory": "gru", **options}, "steps": steps, "seed": seed}
+    config |= {"threads": 1, "eval": {"episodes": 0}}
+    if reach and task in REACH:
+        config |= {"steps": REACH[task][0], "eval": {"episodes": 30, "every": 2000, "target_return": REACH[task][1]}}
     with tempfile.TemporaryDirectory() as folder:
         began = time.process_time()
-        run = rlframe.train(config | {"out": folder, "threads": 1, "eval": {"episodes": 0}}, overrides, progress=False)
+        run = rlframe.train(config | {"out": folder}, overrides, progress=False)
         seconds = time.process_time() - began
-        returns = tiger_value(run, episodes) if task == "tiger" else rlframe.evaluate(run, episodes=episodes).returns
+        if task == "tiger":
+            returns = tiger_value(run, episodes)
+        else:
+            returns = rlframe.evaluate(run, episodes=episodes, seed=1000).returns
     error = stdev(returns) / len(returns) ** 0.5
-    print(f"{task} seed {seed}: {fmean(returns):.4g} ± {error:.2g}, after {seconds:.0f} s of one core", flush=True)
+    spent = f"{run.steps:,} steps and {seconds:.0f} s of one core"
+    print(f"{task} seed {seed}: {fmean(returns):.4g} ± {error:.2g}, after {spent}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tasks", nargs="*", metavar="TASK", help=", ".join(TASKS))
     parser.add_argument("--seeds", type=int, nargs="+", default=range(100, 105))
+    parser.add_argument("--reach", action="store_true")
     parser.add_argument("--set", nargs="+", default=[], help="overrides, such as agent.memory=null")
     options = parser.parse_args()
     for task in options.tasks or TASKS:
         for seed in options.seeds:
-            result(task, seed, options.set)
+            result(task, seed, options.set, options.reach)
