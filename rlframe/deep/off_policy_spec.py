@@ -27,7 +27,7 @@ class OffPolicySpec(DeepSpec):
 
     with_memory: ClassVar[dict[str, Any]] = {
         "network": {"name": "auto", "hidden": [64]},
-        "memory": {"head": {"name": "mlp", "hidden": [128, 128]}},
+        "memory": {"normalize": True, "head": {"name": "mlp", "hidden": [128, 128]}},
         "batch_size": 128,
     }
 

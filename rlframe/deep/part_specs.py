@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args
+
+from pydantic import model_validator
 
 from rlframe.arrays import ActionKind
 from rlframe.errors import InputError
@@ -58,10 +60,17 @@ class MemorySpec(Component):
     kind = "memory"
 
     size: int = option(64, "The width of the memory, and of the features that it gets from `network`.", ge=1, le=16_384)
+    normalize: bool = option(False, "Layer-normalise those features, so that they cannot grow and saturate it.")
     head: NetworkSpec = option({"name": "mlp", "hidden": [64]}, "The network that follows the memory.")
     last_action: bool = option(True, "Let the memory see the action before each observation.")
     last_reward: bool = option(False, "Let it see the reward too, which a loaded policy must then be given.")
     skip: bool = option(True, "Let the head see the memory's inputs beside its outputs.")
+
+    @model_validator(mode="after")
+    def _keeps_its_features(self) -> Self:
+        if self.normalize and self.size < 3:
+            raise InputError(("size", "`normalize` leaves nothing of so few features; raise it, or turn that off"))
+        return self
 
     @abstractmethod
     def build(self, inputs: int) -> Memory:

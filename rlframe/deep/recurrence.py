@@ -52,6 +52,8 @@ class Recurrence(Stateful):
         spec, actions = self.spec, self.context.actions
         gain = None if shape.output_gain is None else 1.0
         encoder = build_network(network, replace(shape, outputs=spec.size, action_size=0, output_gain=gain))
+        if spec.normalize:
+            encoder = nn.Sequential(encoder, nn.LayerNorm(spec.size, elementwise_affine=False))
         inputs = spec.size + spec.last_action * (actions.n or actions.size) + spec.last_reward
         memory = spec.build(inputs)
         features = Observations(spaces.Box(-np.inf, np.inf, (memory.size + spec.skip * inputs,)))

@@ -20,7 +20,7 @@ UPDATES = 150
 MOST_STEPS = 20_000
 OFTEN = {"warmup_steps": 32, "train_every": 1, "gradient_steps": 1, "rollout_steps": 1, "batch_size": 16}
 """Options under which an agent or a model updates at nearly every step."""
-OFTEN |= {"sequence_length": 2, "burn_in": 1}  # An audit takes long over each step of a memory.
+OFTEN |= {"sequence_length": 2, "burn_in": 1, "generations": 1}  # An audit takes long over each unrolled step.
 
 
 def cases(spec: AgentSpec) -> Iterator[Case]:

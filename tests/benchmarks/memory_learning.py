@@ -1,9 +1,9 @@
 """What agents with a memory learn on tasks that need one, and what the same agents learn without.
 
-python tests/benchmarks/memory_learning.py [TASK ...] [--seeds 100 101 102 103 104] [--reach] [--set key=value ...]
+python tests/benchmarks/memory_learning.py [TASK ...] [--seeds 200 201 202 203 204] [--reach] [--set key=value ...]
 
-The last policy of each run plays new episodes. With --reach, the recall tasks and Pendulum stop at the first evaluation
-that meets their goal, within 10,000 episodes or 100,000 steps. The task popgym needs `pip install popgym`.
+The last policy of each run plays new episodes. With --reach, Pendulum stops at its first evaluation of −200 or more.
+The task popgym needs `pip install popgym`.
 """
 
 import argparse
@@ -24,7 +24,7 @@ def recall(delay):
     return {"id": "rlframe/Recall-v0", "kwargs": {"delay": delay}}
 
 
-TIGER = {"gamma": 0.95, "entropy_weight": {"start": 0.05, "end": 0}}
+TIGER = {"gamma": 0.95, "estimator": {"name": "gae", "lam": 0.6}, "entropy_weight": 0.01}
 TASKS = {  # The env, the agent, its options, the steps, and the episodes to play.
     "ppo-recall": (recall(30), "ppo", {}, 93_000, 1000),
     "dqn-recall": (recall(10), "dqn", {}, 22_000, 1000),
@@ -34,12 +34,7 @@ TASKS = {  # The env, the agent, its options, the steps, and the episodes to pla
     "pendulum": (hiding("Pendulum-v1", 2), "sac", {}, 30_000, 100),
     "popgym": ("popgym:popgym-RepeatPreviousEasy-v0", "ppo", {}, 300_000, 100),
 }
-REACH = {  # The most steps, and the return at which to stop.
-    "ppo-recall": (310_000, 1),
-    "dqn-recall": (110_000, 1),
-    "sac-recall": (110_000, 1),
-    "pendulum": (100_000, -200),
-}
+REACH = {"steps": 100_000, "eval": {"episodes": 30, "every": 2000, "target_return": -200}}
 
 
 def tiger_value(run, episodes, gamma=0.95):
@@ -63,8 +58,8 @@ def result(task, seed, overrides, reach):
     env, agent, options, steps, episodes = TASKS[task]
     config = {"env": env, "agent": {"name": agent, "memory": "gru", **options}, "steps": steps, "seed": seed}
     config |= {"threads": 1, "eval": {"episodes": 0}}
-    if reach and task in REACH:
-        config |= {"steps": REACH[task][0], "eval": {"episodes": 30, "every": 2000, "target_return": REACH[task][1]}}
+    if reach and task == "pendulum":
+        config |= REACH
     with tempfile.TemporaryDirectory() as folder:
         began = time.process_time()
         run = rlframe.train(config | {"out": folder}, overrides, progress=False)
@@ -81,7 +76,7 @@ def result(task, seed, overrides, reach):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tasks", nargs="*", metavar="TASK", help=", ".join(TASKS))
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(100, 105))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(200, 205))
     parser.add_argument("--reach", action="store_true")
     parser.add_argument("--set", nargs="+", default=[], help="overrides, such as agent.memory=null")
     options = parser.parse_args()
