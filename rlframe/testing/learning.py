@@ -96,9 +96,12 @@ def _retried(attempt: Callable[[AgentSpec, int, int], None]) -> Callable[[AgentS
 
 def _greedy(training: Training, states: int) -> list[Array]:
     """The first env's greedy action in each state, as the env would get it."""
-    envs = training.envs
-    batches = (envs.observations.encode([state] * envs.num_envs) for state in range(states))
-    return [envs.actions.decode(action_of(training.agent.act(obs, explore=False)))[0] for obs in batches]
+    envs, agent, actions = training.envs, training.agent, []
+    for state in range(states):
+        agent.begin_episodes(envs.rows)
+        choice = agent.act(envs.observations.encode([state] * envs.num_envs), explore=False)
+        actions.append(envs.actions.decode(action_of(choice))[0])
+    return actions
 
 
 def prefers(spec: AgentSpec, seed: int, steps: int, *, probe: Probe, kind: ActionKind) -> None:

@@ -116,7 +116,7 @@ def reference(config: type[Spec], distribution: str | None = None) -> str:
     lines += ["", "## Config", "", *_table(dict(_nested(config))), ""]
     lines += ["## Schedules", "", *_summary(Schedule), *_table(fields_of(Schedule)), ""]
     for kind, members in names.items():
-        lines += [f"## {registry.plural(kind).title()}", ""] if members else []
+        lines += [f"## {registry.plural(kind).replace('_', ' ').capitalize()}", ""] if members else []
         for name in members:
             lines += [f"### {kind} `{name}`", "", *_plugin(plugins[kind, name])]
     return "\n".join(lines).rstrip()

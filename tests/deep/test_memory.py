@@ -64,7 +64,15 @@ def with_the_toys():
 
 
 def adding(name, memory=(), **options):
-    toy = {"name": "sum", "size": 1, "normalize": False, "head": "through", "skip": False, "last_action": False, **dict(memory)}
+    toy = {
+        "name": "sum",
+        "size": 1,
+        "normalize": False,
+        "head": "through",
+        "skip": False,
+        "last_action": False,
+        **dict(memory),
+    }
     on_policy = {"normalize_reward": False} if name == "ppo" else {}
     return {"name": name, "network": "through", "memory": toy, "normalize_obs": False, **on_policy, **options}
 

@@ -49,6 +49,8 @@ class Latent(ModelSpec):
     def _memory_takes_actions_alone(self) -> Self:
         if not self.memory.last_action:
             raise InputError(("memory.last_action", "should be true: a model predicts what an action does"))
+        if self.memory.normalize:
+            raise InputError(("memory.normalize", "should be false: this model's memory takes the codes as they are"))
         if self.memory.last_reward:
             raise InputError(("memory.last_reward", "should be false: this model remembers only codes and actions"))
         return self
