@@ -56,7 +56,7 @@ WORKLOADS = [
     ("mpc-pendulum",),
     ("mpc-pendulum", "agent.model=exact"),
     ("mpc-pendulum", "agent.model=exact", "agent.model.source=simulator"),
-    ("mve-pendulum",),
+    ("mve-pendulum", "agent.horizon=3", "agent.td_k=true", "agent.model.members=3", "agent.base.batch_size=256"),
 ]
 
 if __name__ == "__main__":

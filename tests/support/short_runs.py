@@ -23,6 +23,8 @@ MOST = {
     "horizon": 3,
     "simulations": 4,
     "generations": 1,
+    "planning_steps": 16,
+    "round_steps": 8,
 }
 """Wherever an agent or a plugin in one of its slots has such an option. With these, every agent learns in `STEPS`."""
 

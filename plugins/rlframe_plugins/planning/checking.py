@@ -44,3 +44,22 @@ MVE: dict[str, Any] = {
         "gradient_steps": 80,
     },
 }
+MBMF: dict[str, Any] = {
+    "planner": {**MPC, "model": {**MPC["model"], "warmup_steps": 128, "gradient_steps": 40}},
+    "base": {
+        "name": "trpo",
+        "network": {"name": "mlp", "hidden": [32]},
+        "lr": {"start": 1e-2, "end": 1e-3},
+        "batch_size": 64,
+        "cg_steps": 4,
+        "epochs": 2,
+        "max_kl": 0.05,
+        "rollout_steps": 32,
+    },
+    "planning_steps": 128,  # With the rounds, enough for the updates of the model that fast_equals_eager waits for.
+    "dagger_rounds": 2,
+    "round_steps": 32,
+    "gradient_steps": 10,
+    "batch_size": 32,
+    "log_std": 0,
+}
