@@ -50,6 +50,7 @@ def fast_equals_eager(spec: AgentSpec, seed: int, observations: Space | None = N
     spec = _updating_often(spec)
     num_envs = 2 if isinstance(spec, OnPolicySpec) else 1
     steps = 2 * math.ceil(UPDATES / spec.epochs) if isinstance(spec, OnPolicySpec) else UPDATES + 40
+    before = 0
     while True:
         with examining() as findings, trained(spec, walk(spec, observations), seed, steps, Watcher(), num_envs):
             pass
@@ -58,8 +59,9 @@ def fast_equals_eager(spec: AgentSpec, seed: int, observations: Space | None = N
             calls[finding.owner, finding.function] += finding.calls
         ended = {(finding.owner, finding.function) for finding in findings if finding.reason}
         counts = [count for key, count in calls.items() if key[1] == "update" and key not in ended]
-        if (done := min(counts, default=UPDATES)) >= UPDATES or steps == MOST_STEPS:
-            break
+        if (done := min(counts, default=UPDATES)) >= UPDATES or steps == MOST_STEPS or 0 < done == before:
+            break  # In the last case a part has stopped learning, as a planner's model may.
+        before = done
         steps = min(math.ceil(1.1 * steps * UPDATES / max(done, 1)), MOST_STEPS)
 
     wrong = {f"{one.owner}.{one.function}: {one.reason}": None for one in findings if one.mismatch}

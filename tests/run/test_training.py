@@ -59,7 +59,7 @@ def test_the_folder_holds_every_value_and_the_versions():
     assert stored["agent"]["estimator"] == {"name": "gae", "lam": 0.95}
     record = json.loads((run.path / "run.json").read_text())
     assert record["versions"]["gymnasium"] == gym.__version__
-    assert {plugin["name"] for plugin in record["plugins"]} == {"adam", "ppo", "gae", "rollout", "auto"}
+    assert {plugin["name"] for plugin in record["plugins"]} == {"adam", "ppo", "gae", "rollout", "auto", "sync"}
 
 
 def test_the_best_policy_is_kept_beside_the_last():

@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from rlframe import Array, InputError, Spec, option
+from rlframe import Array, InputError, Spec, State, option
 
 
 class _Settings(Spec):
@@ -36,6 +36,12 @@ class Recall(gymnasium.Env[Array, Any]):
         asked = self.time == self.delay
         self.time += 1
         return self._observation(), float(asked and action == self.cue), asked, False, {}
+
+    def state_dict(self) -> State:
+        return {"cue": self.cue, "time": self.time}
+
+    def load_state_dict(self, state: State) -> None:
+        self.cue, self.time = state["cue"], state["time"]
 
     def _observation(self) -> Array:
         obs = np.zeros(self.cues + 1, np.float32)

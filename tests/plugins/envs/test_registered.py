@@ -34,8 +34,10 @@ def test_envs_without_masks_pass_gymnasiums_checks(name):
     check_env(gymnasium.make(name, **kwargs_of(name)).unwrapped)
 
 
-@pytest.mark.parametrize("name", IDS)
-@pytest.mark.parametrize("vector", [False, True])
+@pytest.mark.parametrize(
+    ("name", "vector"),
+    [(name, False) for name in IDS] + [(name, True) for name in IDS if gymnasium.spec(name).vector_entry_point],
+)
 def test_a_saved_env_continues_exactly_in_a_new_one(name, vector):
     def make():
         return (
@@ -45,7 +47,7 @@ def test_a_saved_env_continues_exactly_in_a_new_one(name, vector):
     env, other = make(), make()
     _, info = play(env, env.reset(seed=0)[1], 30)
     other.load_state_dict(env.state_dict())
-    if "Dodge" in name:  # A compiled env leaves the generator of its resets to the run, which saves it.
+    if "Dodge" in name or "Recall" in name:  # These leave the generator of their resets to the run, which saves it.
         other.np_random = deepcopy(env.np_random)
     assert data_equivalence(play(env, info, 120)[0], play(other, info, 120)[0], exact=True)
 
