@@ -3,10 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from rlframe.deep.on_policy_spec import OnPolicySpec
 from rlframe.deep.spec import DeepSpec
+from rlframe.errors import InputError
 from rlframe.interfaces.agent import AgentSpec
 from rlframe.run.loop import Training
 from rlframe.spaces.description import Space
@@ -43,6 +45,16 @@ def _updating_often(spec: S) -> S:
     return where_possible(spec, **OFTEN)
 
 
+def _long_enough(spec: AgentSpec, num_envs: int, steps: int) -> int:
+    """``steps``, doubled until the agent takes a run of that length."""
+    while steps < MOST_STEPS:
+        with suppress(InputError):
+            spec.check_budget(num_envs, steps)
+            break
+        steps *= 2
+    return min(steps, MOST_STEPS)
+
+
 def fast_equals_eager(spec: AgentSpec, seed: int, observations: Space | None = None) -> str | None:
     """Every call also runs eagerly from the same state, so that rounding cannot add up into a false alarm."""
     from rlframe.deep.executor import examining
@@ -50,7 +62,7 @@ def fast_equals_eager(spec: AgentSpec, seed: int, observations: Space | None = N
     spec = _updating_often(spec)
     num_envs = 2 if isinstance(spec, OnPolicySpec) else 1
     steps = 2 * math.ceil(UPDATES / spec.epochs) if isinstance(spec, OnPolicySpec) else UPDATES + 40
-    before = 0
+    before, steps = 0, _long_enough(spec, num_envs, steps)
     while True:
         with examining() as findings, trained(spec, walk(spec, observations), seed, steps, Watcher(), num_envs):
             pass
